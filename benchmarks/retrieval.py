@@ -1,0 +1,99 @@
+"""`search` and `dedupe` against their peers, and how much their shortlists miss."""
+
+import faiss
+import numpy as np
+from semhash import SemHash
+
+import npsim
+from benchmarks import corpora
+from benchmarks.harness import race, report
+
+
+def search():
+    texts = corpora.glosses()
+    corpus, asked = (
+        texts[:100_000],
+        {"glosses": texts[100_000:101_000], "Quora (not tuned on)": corpora.quora()[2].a[:1000]},
+    )
+    for name, model in {"untrained": npsim.load(), "default": npsim.train("stsb")}.items():
+
+        def flat(model=model):
+            peer = faiss.IndexFlatIP(model.ensemble.width)
+            peer.add(model.encode(corpus))
+            return peer
+
+        report(
+            f"index 100,000 texts, {name}",
+            race(
+                {
+                    "npsim": lambda model=model: model.index(corpus),
+                    "npsim's encode, then FAISS flat": flat,
+                },
+                1,
+            ),
+        )
+        for source, queries in asked.items():
+            _search(f"search, {name}, {source}", model, model.index(corpus), flat(), queries)
+
+
+def _search(job, model, index, peer, queries):
+    """The peer gets the queries' vectors ready made. Recall is against npsim's exact search."""
+    vectors, exact = model.encode(queries), index.search(queries, exact=True)
+    recall = np.mean(
+        [
+            [hit.score >= best[-1].score - 1e-6 for hit in hits]
+            for hits, best in zip(index.search(queries), exact, strict=True)
+        ]
+    )
+    if not model.is_trained:
+        np.testing.assert_allclose(
+            peer.search(vectors, 10)[0], [[hit.score for hit in hits] for hits in exact], atol=1e-4
+        )
+    ours = {
+        "npsim": lambda: index.search(queries),
+        "npsim, 1 thread": lambda: index.search(queries, threads=1),
+    }
+    report(
+        f"{job}, recall {recall:.3f}", race(ours | {"FAISS flat": lambda: peer.search(vectors, 10)})
+    )
+
+
+def blocked_numpy(vectors, threshold, block=2000):
+    """Which rows are kept: one product per block against all earlier rows."""
+    kept = np.ones(len(vectors), bool)
+    for first in range(0, len(vectors), block):
+        close = vectors[first : first + block] @ vectors[: first + block].T >= threshold
+        for row, other in zip(*np.divmod(np.flatnonzero(close), close.shape[1]), strict=True):
+            if other < first + row and kept[other]:
+                kept[first + row] = False
+    return kept
+
+
+def dedupe(threshold=0.9):
+    model, texts, found = npsim.load(), corpora.glosses()[:100_000], {}
+
+    class SameTable:
+        def encode(self, inputs, **options):
+            return model.encode(inputs)
+
+    def keep(name, run):
+        return lambda: found.update({name: run()})
+
+    contenders = {
+        "npsim": lambda: model.dedupe(texts, threshold=threshold),
+        "npsim, no guard": lambda: model.dedupe(texts, threshold=threshold, guard=False),
+        "NumPy": lambda: blocked_numpy(model.encode(texts), threshold),
+        "SemHash": lambda: SemHash.from_records(texts, model=SameTable()).self_deduplicate(
+            threshold
+        ),
+    }
+    seconds = race({name: keep(name, run) for name, run in contenders.items()}, 2)
+    exact = set(np.flatnonzero(~found["NumPy"]).tolist())
+    ours = set(range(len(texts))) - set(found["npsim, no guard"].kept)
+    counts = (
+        f"exact {len(exact):,}, npsim {len(ours):,}, SemHash {len(found['SemHash'].filtered):,}"
+    )
+    report(
+        f"dedupe 100,000 glosses, recall {len(exact & ours) / len(exact):.3f} (duplicates: {counts})",
+        seconds,
+    )

@@ -1,0 +1,35 @@
+"""Every timing: python -m benchmarks.speed [JOB ...]"""
+
+import pkgutil
+import subprocess
+import sys
+
+JOBS = {
+    "train": "training:headline",
+    "train-others": "training:others",
+    "encode-paper": "inference:paper",
+    "encode-mean": "inference:mean",
+    "encode-default": "inference:default",
+    "latency": "inference:latency",
+    "search": "retrieval:search",
+    "dedupe": "retrieval:dedupe",
+    "start-up": "commands:start_up",
+    "commands": "commands:every_command",
+    "scaling": "commands:scaling",
+    "kernel": "kernel:steps",
+}
+
+if __name__ == "__main__":
+    chosen = sys.argv[1:] or list(JOBS)
+    if unknown := set(chosen) - set(JOBS):
+        sys.exit(f"Unknown job {', '.join(unknown)}. Choose among: {', '.join(JOBS)}")
+    if len(chosen) > 1:  # a process each, so that one peer's threads cannot slow the next job
+        sys.exit(
+            max(subprocess.call([sys.executable, "-m", "benchmarks.speed", job]) for job in chosen)
+        )
+    pkgutil.resolve_name(f"benchmarks.{JOBS[chosen[0]]}")()
+
+    from benchmarks.harness import blas_kernels
+    from npsim.nn.threads import cores
+
+    print(f"{chosen[0]}: {cores()} cores; BLAS: {blas_kernels()}")

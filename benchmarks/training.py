@@ -1,0 +1,148 @@
+"""A training epoch against PyTorch and JAX.
+
+The peers get their batches padded and their masks drawn in advance, and JAX's compiling is not
+counted. npsim's time includes shuffling, batching and dropout.
+"""
+
+import functools
+
+import numpy as np
+import torch
+
+from benchmarks import corpora
+from benchmarks.harness import race, report
+from benchmarks.jax_peer import JaxTrainer
+from benchmarks.torch_peer import TorchTrainer, padded
+from npsim.data.benchmarks import load_pairs
+from npsim.data.downloads import fetch
+from npsim.nn.network import Network
+from npsim.nn.ops import dropout_mask
+from npsim.nn.threads import cores, one_blas_thread
+from npsim.settings import PRESETS, override
+from npsim.text.vectors import load_vectors
+from npsim.training.epochs import Learner, tokenize
+
+GLOVE = "vectors/glove.840B.300d.sick.txt"
+
+
+def epoch(job, strings, labels, source, preset, with_jax=False, rounds=5, **options):
+    settings = override(PRESETS[preset], {"epoch_pairs": 0, **options})
+    vectors, rng = load_vectors(source, strings), np.random.default_rng(0)
+    rows, texts = tokenize(strings, vectors, letters=False)
+    table, size = vectors.table[rows].astype(np.float32), settings.batch_size
+    network = Network(table.shape[1], settings, rng)
+    order = rng.permutation(len(labels))
+    batches = [
+        (
+            texts.take((2 * part[:, None] + [0, 1]).ravel()),
+            labels[part],
+            dropout_mask(rng, table.shape[1], settings.dropout),
+        )
+        for part in np.split(order, range(size, len(order), size))
+    ]
+
+    def ours(threads):
+        return Learner(network, table.copy(), settings, "graded", threads, 0)
+
+    def our_epoch(learner):
+        with one_blas_thread:
+            learner.epoch(texts, labels, 1)
+
+    def their_epoch(inputs, trainer):
+        return float([trainer.step(*batch) for batch in inputs][-1])
+
+    def torch_trainer(threads):
+        torch.set_num_threads(threads)
+        return TorchTrainer(network, table, settings)
+
+    tensors = [
+        [torch.tensor(array) for array in (*padded(batch), *rest)] for batch, *rest in batches
+    ]
+    peers = {
+        f"PyTorch, {n} thread{'s' * (n > 1)}": (functools.partial(torch_trainer, n), tensors)
+        for n in {1, cores()}
+    }
+    if with_jax:
+        compiled = JaxTrainer(network, table, settings)
+        peers["JAX"] = (lambda: compiled, [(*padded(batch, 4), *rest) for batch, *rest in batches])
+
+    stepper = ours(1).stepper
+    losses = [
+        stepper.step(*batch, settings.lr, settings.vector_lr, settings.clip)
+        for batch in batches[:2]
+    ]
+    for name, (make, inputs) in peers.items():
+        trainer = make()
+        np.testing.assert_allclose(
+            [float(trainer.step(*batch)) for batch in inputs[:2]], losses, rtol=0.01, err_msg=name
+        )
+
+    contenders = {
+        "npsim": (lambda: ours(cores()), our_epoch),
+        "npsim, 1 thread": (lambda: ours(1), our_epoch),
+    }
+    contenders |= {
+        name: (make, functools.partial(their_epoch, inputs))
+        for name, (make, inputs) in peers.items()
+    }
+    report(job, race(contenders, rounds))
+
+
+def labelled(pairs):
+    return pairs.texts(), pairs.labels
+
+
+def headline():
+    sick = labelled(load_pairs("sick", "train"))
+    epoch("epoch, paper, SICK", *sick, fetch(GLOVE), "paper", with_jax=True, rounds=8)
+    epoch(
+        "epoch, H=256, batch 128",
+        *sick,
+        fetch(GLOVE),
+        "paper",
+        with_jax=True,
+        rounds=3,
+        hidden=256,
+        batch_size=128,
+        init_scale=0.005,
+        lr=0.001,
+    )
+    epoch("epoch, default, SICK", *sick, None, "default")
+    epoch(
+        "epoch, default, 200 tokens",
+        corpora.long_texts()[:1024],
+        sick[1][:512],
+        None,
+        "default",
+        rounds=3,
+    )
+
+
+def others():
+    sick, quora = labelled(load_pairs("sick", "train")), labelled(corpora.quora()[0])
+    epoch("epoch, paper, Quora (not tuned on)", *quora, None, "paper", with_jax=True, rounds=3)
+    epoch("epoch, default, Quora (not tuned on)", *quora, None, "default", rounds=3)
+    for encoder in ("lstm", "rnn", "irnn"):
+        lr = {"lr": 1e-4} if encoder == "irnn" else {}
+        epoch(
+            f"epoch, {encoder}, characters",
+            *sick,
+            "char",
+            "paper",
+            rounds=2,
+            encoder=encoder,
+            vector_lr=0.01,
+            **lr,
+        )
+        if encoder != "lstm":
+            epoch(
+                f"epoch, {encoder}, words",
+                *sick,
+                fetch(GLOVE),
+                "paper",
+                rounds=3,
+                encoder=encoder,
+                **lr,
+            )
+    epoch("epoch, bidirectional lstm", *sick, fetch(GLOVE), "paper", rounds=3, bidirectional=True)
+    epoch("epoch, lstm of 4 layers", *sick, fetch(GLOVE), "paper", rounds=3, layers=4)

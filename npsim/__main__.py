@@ -1,0 +1,3 @@
+from npsim.cli import main
+
+main(prog_name="npsim")

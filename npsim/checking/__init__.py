@@ -1,0 +1,1 @@
+"""Check hand-written gradients against finite differences."""

@@ -1,0 +1,106 @@
+"""Options that several commands share. Each becomes the keyword of the same name."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from npsim.settings import PRESETS, Settings
+
+Decorator = Callable[[Any], Any]
+
+PATH = click.Path(readable=False)  # npsim's own messages say what is wrong with a path
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def output(help: str, **more: Any) -> Decorator:
+    return click.option("-o", "--output", type=PATH, help=help, **more)
+
+
+def plot(help: str) -> Decorator:
+    return click.option("--plot", type=PATH, help=f"{help} (.png, .svg or .pdf).")
+
+
+def column(name: str, help: str) -> Decorator:
+    return click.option(name, multiple=True, metavar="NAME", help=help)
+
+
+def setting(name: str) -> Decorator:
+    field = next(field for field in dataclasses.fields(Settings) if field.name == name)
+    flag, help = name.replace("_", "-"), field.metadata["help"]
+    if isinstance(field.default, bool):
+        return click.option(f"--{flag}/--no-{flag}", default=None, help=help)
+    if choices := field.metadata.get("choices"):
+        # Not click.Choice: a program may register an encoder after this module is imported.
+        def complete(ctx: Any, parameter: Any, typed: str) -> list[str]:
+            return [choice for choice in choices if choice.startswith(typed)]
+
+        return click.option(
+            f"--{flag}",
+            metavar="NAME",
+            help=f"{help} One of: {', '.join(choices)}.",
+            shell_complete=complete,
+        )
+    return click.option(f"--{flag}", type=type(field.default), help=help)
+
+
+model = click.option("-m", "--model", type=PATH, help="A saved model. Default: the untrained mean.")
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as one JSON document."
+)
+threads = click.option("--threads", type=click.IntRange(1), help="Default: every core.")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
+exact = click.option("--exact", is_flag=True, help="Score every pair, however large the job.")
+preset = click.option(
+    "--preset",
+    type=click.Choice(list(PRESETS)),
+    help="A named set of settings. An option overrides it.",
+)
+id_column = click.option("--id-column", metavar="NAME", help="The column of ids, or `none`.")
+
+layout = together(
+    column("--text-column", "A column of text, by name or number. Give it twice for pairs."),
+    click.option("--separator", metavar="CHAR", help="What separates columns, such as ; or `tab`."),
+    click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
+    click.option("--encoding", help="Needed if not UTF-8, UTF-16 or Windows-1252."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+)
+labels = together(
+    click.option(
+        "--label-column", metavar="NAME", help="The column of labels; `none` if all pairs match."
+    ),
+    click.option(
+        "--label-range", type=(float, float), metavar="LOW HIGH", help="The labels' scale."
+    ),
+)
+training = together(
+    click.option("--dev", type=PATH, help="Pairs that choose the epoch. Default: a held-out part."),
+    preset,
+    click.option(
+        "--vectors",
+        type=PATH,
+        help="A word-vector file, gensim-data name, model2vec folder or hub name, or `char`.",
+    ),
+    click.option(
+        "--max-words",
+        type=click.IntRange(0),
+        default=100_000,
+        show_default=True,
+        help="Rows of a vector file to keep, besides the data's words.",
+    ),
+    output("Default: model.safetensors, or the next free name."),
+    threads,
+    as_json,
+    labels,
+    layout,
+    *(setting(field.name) for field in dataclasses.fields(Settings)),
+)

@@ -1,0 +1,192 @@
+"""The commands that put a model to work."""
+
+from typing import Any
+
+import click
+
+import npsim
+from npsim.cli import options
+from npsim.cli.display import note, say, show_json, show_results, show_saved, show_table
+
+TABLE = "A .csv, .tsv, .jsonl, .json, .xlsx or .parquet file. Default: standard output."
+
+
+@click.command()
+@click.argument("texts", nargs=-1, metavar="[TEXT TEXT]")
+@click.option("--pairs", type=options.PATH, help="A file of pairs, or - for standard input.")
+@options.together(
+    options.model, options.output(TABLE), options.threads, options.as_json, options.layout
+)
+def score(
+    texts: tuple[str, ...],
+    pairs: str | None,
+    model: str | None,
+    output: str | None,
+    as_json: bool,
+    **more: Any,
+) -> None:
+    """Score two texts from 0 to 1, or every pair in a file."""
+    if len(texts) != (0 if pairs else 2) or (output and not pairs):
+        raise click.UsageError(
+            "Give two texts, each in quotes; or --pairs FILE, with -o if you like."
+        )
+    if pairs:
+        return show_results(npsim.score_pairs(pairs, model, output=output, **more), output, as_json)
+    loaded = npsim.load(model)
+    value = loaded.score(texts[0], texts[1])
+    if unknown := loaded.unknown_words(texts):
+        note(f"No vector for: {', '.join(unknown)}. Such words all look alike to this model.")
+    if as_json:
+        return show_json({"score": value, "match": value >= loaded.thresholds.match})
+    say(f"{value:.4f}")
+
+
+@click.command()
+@click.argument("a", metavar="TEXT")
+@click.argument("b", metavar="TEXT")
+@options.together(options.model, options.output("Also write an HTML page."), options.as_json)
+def explain(a: str, b: str, model: str | None, output: str | None, as_json: bool) -> None:
+    """Show which words drove a score, and which have a partner."""
+    result = npsim.explain(a, b, model, output)
+    if as_json:
+        return show_json(vars(result) | {"aligned": result.aligned, "unmatched": result.unmatched})
+    say(f"score {result.score:.4f}")
+    largest = max((word.importance for word in result.a + result.b), default=0) or 1
+    for title, (side, other) in zip(("first text", "second text"), result.sides(), strict=True):
+        rows = [
+            [
+                word.text + " (unknown)" * (not word.known),
+                f"{word.importance:4.0%} " + "#" * round(12 * word.importance / largest),
+                "(none)"
+                if word.partner is None
+                else f"{other[word.partner].text} ({word.similarity:.2f})",
+            ]
+            for word in side
+        ]
+        show_table([title, "importance", "partner"], rows, " ")
+    if output:
+        show_saved(output, False)
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@options.together(
+    options.model,
+    options.output("A .npy file.", required=True),
+    options.scheduler,
+    options.threads,
+    options.as_json,
+    options.layout,
+)
+def embed(file: str, model: str | None, output: str, as_json: bool, **more: Any) -> None:
+    """Write a vector for each text in a file (- for standard input)."""
+    rows, width = npsim.embed(file, model, output=output, **more)
+    show_saved(output, as_json, rows=rows, width=width)
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@options.together(
+    options.model,
+    options.output("The index file.", required=True),
+    options.threads,
+    options.as_json,
+    options.id_column,
+    options.layout,
+)
+def index(file: str, model: str | None, output: str, as_json: bool, **more: Any) -> None:
+    """Embed a corpus once, for `search --corpus`."""
+    show_saved(output, as_json, rows=len(npsim.index(file, model, output=output, **more)))
+
+
+@click.command()
+@click.argument("query", required=False)
+@click.option(
+    "--corpus", type=options.PATH, required=True, help="A file of texts, or a saved index."
+)
+@click.option("--queries", type=options.PATH, help="A file of queries, or - for standard input.")
+@click.option(
+    "-k", type=click.IntRange(1), default=10, show_default=True, help="Results per query."
+)
+@click.option(
+    "--threshold",
+    metavar="X|auto",
+    help="Below this score is no match. auto: the model's yes/no threshold.",
+)
+@options.column("--query-column", "The queries' column of text.")
+@options.together(
+    options.model,
+    options.output(TABLE),
+    options.exact,
+    options.threads,
+    options.as_json,
+    options.id_column,
+    options.layout,
+)
+def search(
+    query: str | None, queries: str | None, output: str | None, as_json: bool, **more: Any
+) -> None:
+    """Find the texts in a corpus that are most like a query."""
+    if (query is None) == (queries is None):
+        raise click.UsageError("Give one QUERY in quotes, or --queries FILE.")
+    results = npsim.search_file(queries or [query], output=output, **more)
+    if queries or output:
+        return show_results(results, output, as_json)
+    names = [name.removeprefix("match_") for name in results.columns[4:-1]]
+    hits = [row for row in results.rows() if row[1]]
+    if as_json:
+        return show_json(
+            [
+                dict(zip(names, row[4:], strict=False))
+                | {"id": row[2], "text": row[3], "score": row[-1]}
+                for row in hits
+            ]
+        )
+    if not hits:
+        return say("no match")
+    show_table(["score", "id", "text", *names], ([f"{row[-1]:.4f}", *row[2:-1]] for row in hits))
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@click.option(
+    "--threshold",
+    type=float,
+    help="The score from which rows are duplicates. Default: the model's.",
+)
+@click.option("--precision", type=float, help="Take the threshold that had this precision on dev.")
+@click.option(
+    "--against", type=options.PATH, help="Look for duplicates of this file's rows instead."
+)
+@options.column("--against-column", "That file's column of text.")
+@click.option("--kept-only", is_flag=True, help="Write only the kept rows, with no added columns.")
+@click.option(
+    "--borderline", type=options.PATH, help="Write the doubtful pairs here, to label and train on."
+)
+@click.option(
+    "--guard/--no-guard",
+    default=True,
+    help="Hold back merges over numbers, negation, swapped roles and shared footers.",
+)
+@options.together(
+    options.model,
+    options.output(TABLE),
+    options.exact,
+    options.threads,
+    options.as_json,
+    options.id_column,
+    options.layout,
+)
+def dedupe(file: str, output: str | None, as_json: bool, **more: Any) -> None:
+    """Mark each row that repeats an earlier one (- for standard input)."""
+    show_results(npsim.dedupe(file, output=output, **more).table, output, as_json)
+
+
+@click.command()
+@options.together(options.model, options.output("A .onnx file.", required=True), options.as_json)
+def export(model: str | None, output: str, as_json: bool) -> None:
+    """Write a model's encoder as ONNX, with its tokeniser beside it."""
+    graph, tokenizer = npsim.export(model, output)
+    if as_json:
+        return show_json({"output": str(graph), "tokenizer": str(tokenizer)})
+    show_saved(f"{graph} and {tokenizer}", False)

@@ -1,0 +1,1 @@
+"""Users' files, benchmarks and splits."""

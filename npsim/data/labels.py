@@ -1,0 +1,67 @@
+"""Labels as people write them, and their range."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from npsim.errors import NpsimError, UsageError
+from npsim.text.inputs import as_text
+
+_WORDS = dict.fromkeys(
+    "yes y true t ja wahr oui vrai sí si verdadero duplicate same match".split(), 1.0
+)
+_WORDS |= dict.fromkeys("no n false f nein falsch non faux falso different".split(), 0.0)
+_WORDS |= {"not duplicate": 0.0, "no match": 0.0}
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+
+
+def parse_label(cell: Any) -> float | None:
+    """`4.5`, `4,5`, `80%`, `yes` or `TRUE` as a number; None for anything else."""
+    text = as_text(cell).strip().lower().replace("−", "-").removeprefix("'")
+    if text in _WORDS:
+        return _WORDS[text]
+    number = text.removesuffix("%").rstrip()
+    if len(number) > 40 or not _NUMBER.fullmatch(number):
+        return None
+    value = float(number.replace(",", ".")) / (1 if number == text else 100)
+    return value if math.isfinite(value) else None
+
+
+def settle_range(values: Any, given: Any, place: Callable[[int], str]) -> tuple[float, float]:
+    """The given range, or else the labels' own, rounded outward. Refuse a label that strays."""
+    if given is None:
+        low, high = _bulk(values)
+        advice = "is far from the others. Mend it, or pass --label-range LOW HIGH"
+    else:
+        low, high = check_range(given)
+        advice = f"is outside the range {low:g} to {high:g}"
+    if len(strays := np.flatnonzero((values < low) | (values > high))):
+        raise NpsimError(f"{place(int(strays[0]))}: the label {values[strays[0]]:g} {advice}.")
+    return (
+        (low, high) if given else (float(math.floor(values.min())), float(math.ceil(values.max())))
+    )
+
+
+def check_range(given: Any) -> tuple[float, float]:
+    try:
+        low, high = map(float, given)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not (low < high and math.isfinite(high - low)):
+        raise UsageError(f"label_range must be two numbers, the lower first, not {given!r}.")
+    return low, high
+
+
+def _bulk(values: Any) -> tuple[float, float]:
+    """Limits that no honest label passes: those of the middle labels, with room to spare."""
+    ordered, trim = np.sort(values), max(1, len(values) // 50)
+    if len(values) < 4:
+        return -math.inf, math.inf
+    low, high = math.floor(ordered[trim]), math.ceil(ordered[-1 - trim])
+    if len(values) >= 30 and (low, high) == (0, 1) and np.isin(ordered[trim:-trim], (0, 1)).all():
+        return 0, 1  # yes/no labels
+    room = max(high - low, 1) * (1.5 if len(values) >= 30 and high > low else 5)
+    return low - room, high + room

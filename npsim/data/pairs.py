@@ -1,0 +1,128 @@
+"""Labelled pairs of texts, from a file, a data frame or rows."""
+
+import dataclasses
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from npsim.data.columns import Columns
+from npsim.data.labels import parse_label, settle_range
+from npsim.data.layout import Layout
+from npsim.data.tables import Table, read_table
+from npsim.data.texts import cell_text
+from npsim.errors import NpsimError
+from npsim.files import is_path
+from npsim.text.inputs import as_text
+
+SAME = 0.7  # a graded label from here up, on the scale of 0 to 1, counts as a yes
+
+log = logging.getLogger("npsim")
+
+
+@dataclass(frozen=True)
+class Pairs:
+    name: str
+    a: list[str]
+    b: list[str]
+    values: Any  # (P,) the labels as they were written
+    range: tuple[float, float]
+    kind: str  # "graded", "binary", or "matching" where every pair is a yes
+    groups: Any = None  # (P,) each pair's category, where a benchmark is scored by category
+
+    def __len__(self) -> int:
+        return len(self.a)
+
+    @property
+    def labels(self) -> Any:
+        """Rescaled to 0..1."""
+        low, high = self.range
+        return ((self.values - low) / (high - low or 1)).astype(np.float32)
+
+    @property
+    def same(self) -> Any:
+        return self.labels >= SAME
+
+    def take(self, rows: Any) -> "Pairs":
+        rows = np.arange(len(self))[rows]
+        a, b = [self.a[k] for k in rows], [self.b[k] for k in rows]
+        groups = None if self.groups is None else self.groups[rows]
+        return dataclasses.replace(self, a=a, b=b, values=self.values[rows], groups=groups)
+
+    def texts(self) -> list[str]:
+        """Pair p as texts 2p and 2p + 1."""
+        return [text for pair in zip(self.a, self.b, strict=True) for text in pair]
+
+    def describe(self) -> str:
+        labels = {
+            "graded": "labels {:g} to {:g}",
+            "binary": "yes/no labels ({:g} and {:g})",
+            "matching": "all matching",
+        }
+        return f"{len(self):,} pairs, {labels[self.kind].format(*self.range)}"
+
+
+def pair_table(
+    source: Any, layout: Layout, labelled: bool = True
+) -> tuple[Table, int, int, int | None]:
+    """The table, and its columns of first texts, second texts and labels."""
+    if not (is_path(source) or hasattr(source, "itertuples")):
+        table = _table_of_rows(source)
+        return table, 0, 1, 2 if len(table.columns) == 3 else None
+    table = read_table(source, layout, texts=2)
+    columns, names = Columns(table, layout), table.columns
+    first, second = columns.texts(2)
+    label = columns.label([first, second]) if labelled else None
+    taken = "" if label is None else f", labels from {names[label]}"
+    log.info(f"{table.name}: texts from {names[first]} and {names[second]}{taken}.")
+    return table, first, second, label
+
+
+def read_pairs(source: Any, layout: Layout, label_range: Any = None) -> Pairs:
+    """`source` is a path, a data frame, or rows of (a, b, label) or (a, b)."""
+    if isinstance(source, Pairs):
+        return source
+    table, first, second, label = pair_table(source, layout)
+    a, b, values, numbers = [], [], [], []
+    for number, cells in table.rows():
+        value = 1.0 if label is None else parse_label(cells[label])
+        if value is None:
+            written = as_text(cells[label or 0]).strip()
+            problem = (
+                f"the label {written[:40]!r} is not a number, yes or no"
+                if written
+                else "the label is missing"
+            )
+            raise NpsimError(f"{table.place(number)}: {problem}.")
+        a.append(cell_text(table, number, cells[first]))
+        b.append(cell_text(table, number, cells[second]))
+        values.append(value)
+        numbers.append(number)
+    if not a:
+        raise NpsimError(f"There are no pairs in {table.name}.")
+
+    labels = np.array(values)
+    if label is None or (label_range is None and (labels == 1).all()):
+        return Pairs(table.name, a, b, labels, (0.0, 1.0), "matching")
+    low, high = settle_range(labels, label_range, lambda k: table.place(numbers[k]))
+    binary = low < high and np.isin(labels, (low, high)).all()
+    return Pairs(table.name, a, b, labels, (low, high), "binary" if binary else "graded")
+
+
+def _table_of_rows(source: Any) -> Table:
+    rows = list(source) if isinstance(source, Iterable) else [source]
+    rows = [row.tolist() if isinstance(row, np.ndarray) else row for row in rows]
+    for number, row in enumerate(rows, 1):
+        if (
+            isinstance(row, str)
+            or not isinstance(row, Sequence)
+            or len(row) not in (2, 3)
+            or len(row) != len(rows[0])
+        ):
+            raise NpsimError(
+                f"Row {number}: expected (text, text, label) or (text, text), the same in every row."
+            )
+    columns = ["text_a", "text_b", "label"][: len(rows[0]) if rows else 3]
+    return Table("the data", columns, False, lambda: enumerate(rows, 1), "row")

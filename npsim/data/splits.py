@@ -1,0 +1,80 @@
+"""Keep the pairs that judge a model apart from those that train it."""
+
+import logging
+import string
+from collections.abc import Sequence
+
+import numpy as np
+
+from npsim.data.pairs import Pairs
+from npsim.nn.arrays import Ints
+from npsim.text.words import split
+
+_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+log = logging.getLogger("npsim")
+
+
+def _keys(texts: Sequence[str]) -> Ints:
+    """Equal for texts that differ only in case, punctuation and spacing."""
+    chunks = (texts[k : k + 20_000] for k in range(0, len(texts), 20_000))
+    keys = [split([text.translate(_PUNCTUATION) for text in chunk], True).keys for chunk in chunks]
+    return np.concatenate([np.zeros(0, np.int64), *keys])
+
+
+def _pair_keys(pairs: Pairs) -> Ints:
+    """Equal for the same two texts in either order."""
+    a, b = _keys(pairs.a), _keys(pairs.b)
+    return np.minimum(a, b) * 1_000_003 + np.maximum(a, b)
+
+
+def without(pairs: Pairs, *others: Pairs) -> Pairs:
+    """Drop the pairs that stand in any of `others` too, and say how many."""
+    if not others:
+        return pairs
+    shared = np.isin(_pair_keys(pairs), np.concatenate([_pair_keys(other) for other in others]))
+    if shared.any():
+        names = " or ".join(other.name for other in others)
+        log.info(f"{pairs.name}: dropped {shared.sum():,} pairs that are also in {names}.")
+    return pairs.take(~shared)
+
+
+def hold_out(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
+    """Split into train and dev, with no text on both sides where the data allows it."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = len(pairs)
+    wanted = min(count // 5, max(1000, count // 20), 5000)
+    texts, (a, b) = _numbered(_keys(pairs.a), _keys(pairs.b))
+    ways = {
+        "no text on both sides": connected_components(
+            coo_array((np.ones(count), (a, b)), (texts, texts))
+        )[1][a]
+    }
+    if pairs.kind == "matching" and count >= 2 * len(np.unique(b)):
+        # Many questions for each answer: the job is to match new questions to these same answers.
+        ways = {"no first text on both sides": a}
+    ways["some texts on both sides, as they link most pairs together"] = _pair_keys(pairs)
+
+    for how, groups in ways.items():  # noqa: B007
+        dev = _whole_groups(groups, wanted, np.random.default_rng(seed))
+        if 2 * dev.sum() >= wanted and (
+            np.ptp(pairs.values) == 0 or (dev.any() and np.ptp(pairs.values[dev]) > 0)
+        ):
+            break
+    log.info(f"Held out {dev.sum():,} pairs as dev, with {how}.")
+    return pairs.take(~dev), pairs.take(dev)
+
+
+def _numbered(a: Ints, b: Ints) -> tuple[int, Ints]:
+    keys, places = np.unique(np.concatenate([a, b]), return_inverse=True)
+    return len(keys), places.reshape(2, -1)
+
+
+def _whole_groups(groups: Ints, wanted: int, rng: np.random.Generator) -> Ints:
+    """Random groups, of at most `wanted` rows together, as a mask."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = rng.permutation(len(sizes))
+    order = order[sizes[order] <= max(1, wanted // 2)]
+    return np.isin(groups, order[sizes[order].cumsum() <= wanted])

@@ -1,0 +1,29 @@
+"""The errors that npsim raises for what a user can mend."""
+
+from typing import Any
+
+
+class NpsimError(Exception):
+    """Bad input or a failed check. The message names the cause."""
+
+
+class UsageError(NpsimError, ValueError):
+    """An option or argument has a value that cannot be used."""
+
+
+class Diverged(NpsimError):
+    """The loss or its gradient stopped being finite."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped training. `model` is the best epoch so far."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+
+def missing_extra(extra: str, purpose: str) -> NpsimError:
+    return NpsimError(
+        f'{purpose} needs the {extra} extra. In the checkout: pip install ".[{extra}]"'
+    )

@@ -1,0 +1,118 @@
+"""`npsim.explain`: which words drove a score, and which have a partner in the other text."""
+
+import html
+from dataclasses import dataclass
+
+import numpy as np
+
+from npsim.files import PathLike, write_bytes
+from npsim.model import Model, as_model
+from npsim.nn.arrays import Batch, Floats, Texts
+from npsim.nn.inference import check_alignable
+from npsim.nn.matching import best_partners
+from npsim.nn.ops import unit_forward
+from npsim.pages import page
+from npsim.text.words import words_of
+
+PARTNER_COSINE = 0.4  # below this, a word's best match in the other text is no partner
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    importance: float  # the words of both texts sum to 1
+    partner: int | None  # its place among the other text's words
+    similarity: float  # the cosine with its best match
+    known: bool = True  # False if the vectors lack it
+
+
+@dataclass(frozen=True)
+class Explanation:
+    score: float
+    a: list[Word]
+    b: list[Word]
+
+    def sides(self) -> list[tuple[list[Word], list[Word]]]:
+        return [(self.a, self.b), (self.b, self.a)]
+
+    @property
+    def aligned(self) -> list[tuple[str, str]]:
+        """Each pair of partners once, a's word first."""
+        links = {(k, word.partner) for k, word in enumerate(self.a) if word.partner is not None}
+        links |= {(word.partner, k) for k, word in enumerate(self.b) if word.partner is not None}
+        return [(self.a[j].text, self.b[k].text) for j, k in sorted(links)]
+
+    @property
+    def unmatched(self) -> tuple[list[str], ...]:
+        return tuple(
+            [word.text for word in side if word.partner is None] for side in (self.a, self.b)
+        )
+
+    def html(self) -> str:
+        largest = max((word.importance for word in self.a + self.b), default=0) or 1
+        body = [f"<h1>Score {self.score:.3f}</h1>"]
+        for side in (self.a, self.b):
+            spans = [
+                f'<span class="word{" alone" * (word.partner is None)}" style="background:rgba(255,170,40,'
+                f'{word.importance / largest:.2f})">{html.escape(word.text)}<small>{word.importance:.0%}</small></span>'
+                for word in side
+            ]
+            body.append(f"<p>{' '.join(spans)}</p>")
+        body.append(
+            '<p class="note">Shading shows how strongly the score depends on a word. A dashed border marks a word with no partner in the other text.</p>'
+        )
+        links = "".join(f"<tr><td>{html.escape(a)}<td>{html.escape(b)}" for a, b in self.aligned)
+        body.append(
+            f"<h2>Aligned words</h2><table><tr><th>First text<th>Second text{links}</table>"
+        )
+        return page("npsim explain", "\n".join(body))
+
+    def save(self, path: PathLike) -> None:
+        write_bytes(path, self.html().encode())
+
+
+def explain(
+    a: str, b: str, model: Model | PathLike | None = None, output: PathLike | None = None
+) -> Explanation:
+    """A word's importance is the size of the score's gradient at its vectors, times their size."""
+    model = as_model(model)
+    score, (words_a, words_b) = model.score(a, b), words_of([a, b], lower=False)
+    words, split = words_a + words_b, len(words_a)
+    importance, similarity = np.zeros(len(words)), np.zeros(len(words))
+    partners = np.zeros(len(words), int)
+    spelt = [word for side in words_of([a, b], model.vectors.tokenizer.lower) for word in side]
+    if words_a and words_b:
+        texts, firsts = model.tokenize([a, b]), model.vectors.tokenizer.pieces(spelt).starts[:-1]
+        check_alignable(*texts.tokens.lengths)
+        importance = np.add.reduceat(_token_importance(model, texts), firsts)
+        importance /= importance.sum() or 1
+        x = model.ensemble.members[0].table[texts.tokens.values]
+        u = unit_forward(np.add.reduceat(x, firsts))[0]
+        _, partners, _ = best_partners(u, np.array([0, split, len(words)]), np.arange(2))
+        similarity = (u * u[partners]).sum(axis=1)
+
+    unknown, found = set(model.vectors.tokenizer.unknown_among(spelt)), []
+    for k, (word, partner) in enumerate(zip(words, partners.tolist(), strict=True)):
+        alike = similarity[k] >= PARTNER_COSINE and (
+            spelt[k] not in unknown or spelt[k] == spelt[partner]
+        )
+        place = (partner - split if k < split else partner) if alike else None
+        found.append(
+            Word(word, float(importance[k]), place, float(similarity[k]), spelt[k] not in unknown)
+        )
+    explanation = Explanation(score, found[:split], found[split:])
+    if output:
+        explanation.save(output)
+    return explanation
+
+
+def _token_importance(model: Model, texts: Texts) -> Floats:
+    """The backward pass that trains, with a row of x for each token so that each gets a gradient."""
+    tokens, total = texts.tokens, np.zeros(len(texts.tokens.values))
+    for member in model.ensemble.members:
+        network, x = member.network.copy(), member.table[tokens.values]
+        batch = Batch(x, np.arange(len(x)), tokens.starts, network.head.needs_tokens)
+        raw, saved = network.forward(batch, texts, np.array([0]), np.array([1]))
+        dx = network.backward(np.ones_like(raw), saved)
+        total += np.linalg.norm(dx, axis=1) * np.linalg.norm(x, axis=1)
+    return total

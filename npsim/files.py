@@ -1,0 +1,67 @@
+"""Write files whole or not at all, and never over an input."""
+
+import contextlib
+import itertools
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from npsim.errors import NpsimError
+
+PathLike = str | os.PathLike[str]
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def check_output(output: PathLike, *inputs: Any) -> Path:
+    """Refuse, before any work is done, an output that cannot be written or is one of `inputs`."""
+    path = Path(output)
+    if path.is_dir():
+        raise NpsimError(f"{path} is a folder; name a file to write.")
+    if not path.parent.is_dir():
+        raise NpsimError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+    if path.exists() and not path.is_file():
+        raise NpsimError(f"Cannot write {path}: it is not a regular file.")
+    if not os.access(path.parent, os.W_OK):
+        raise NpsimError(f"Cannot write {path}: the folder {path.parent} is read-only.")
+    for source in filter(is_path, inputs):
+        with contextlib.suppress(OSError, ValueError):  # one of the two does not exist
+            read = os.fstat(0) if source == "-" else os.stat(source)
+            if os.path.samestat(read, path.stat()):
+                raise NpsimError(f"{path} is also an input; choose another name for the output.")
+    return path
+
+
+@contextlib.contextmanager
+def replacing(output: PathLike) -> Iterator[Path]:
+    """Give a temporary path, which takes the place of `output` if the block succeeds."""
+    path = check_output(output).resolve()
+    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}{''.join(path.suffixes[-2:])}")
+    try:
+        yield temporary
+        if path.exists():
+            shutil.copymode(path, temporary)
+        with open(temporary, "r+b") as written:
+            os.fsync(written.fileno())
+        os.replace(temporary, path)
+    except OSError as error:
+        raise NpsimError(f"Cannot write {output}: {error.strerror or error}.") from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_bytes(output: PathLike, content: bytes) -> None:
+    with replacing(output) as temporary:
+        temporary.write_bytes(content)
+
+
+def free_name(wanted: PathLike) -> Path:
+    """`model.safetensors`, or else `model-2.safetensors`, and so on."""
+    path = Path(wanted)
+    numbered = (path.with_stem(f"{path.stem}-{n}") for n in itertools.count(2))
+    return next(name for name in itertools.chain([path], numbered) if not os.path.lexists(name))

@@ -1,0 +1,119 @@
+"""The shapes in which a batch travels."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npsim.nn.jit import kernel
+
+Floats = NDArray[Any]  # float32 to train, float64 to check gradients
+Ints = NDArray[Any]  # always int64, so that each kernel compiles once
+
+
+@dataclass(slots=True)
+class Ragged:
+    """Runs of unequal length, end to end with no padding: run k is values[starts[k]:starts[k+1]]."""
+
+    values: Ints
+    starts: Ints
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def lengths(self) -> Ints:
+        return self.starts[1:] - self.starts[:-1]
+
+    def take(self, runs: Ints) -> "Ragged":
+        return Ragged(*_take_runs(self.values, self.starts, runs))
+
+    def cut(self, first: int, last: int) -> "Ragged":
+        starts = self.starts[first : last + 1]
+        return Ragged(self.values[starts[0] : starts[-1]], starts - starts[0])
+
+    @staticmethod
+    def join(parts: list["Ragged"]) -> "Ragged":
+        lengths = np.concatenate([[0], *(part.lengths for part in parts)])
+        return Ragged(np.concatenate([part.values for part in parts]), lengths.cumsum())
+
+
+@dataclass(slots=True)
+class Texts:
+    """B texts as numbers. Each has at least one token; a blank one has a placeholder."""
+
+    tokens: Ragged  # each token's row in the vector table
+    keys: Ints  # (B,) equal for equal texts, and 0 for a blank one
+    letters: Ragged | None = None  # the spelling, for heads that match tokens
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def take(self, texts: Ints) -> "Texts":
+        letters = self.letters and self.letters.take(texts)
+        return Texts(self.tokens.take(texts), self.keys[texts], letters)
+
+    def cut(self, first: int, last: int) -> "Texts":
+        letters = self.letters and self.letters.cut(first, last)
+        return Texts(self.tokens.cut(first, last), self.keys[first:last], letters)
+
+    @staticmethod
+    def join(parts: list["Texts"]) -> "Texts":
+        if len(parts) == 1:
+            return parts[0]
+        letters = [part.letters for part in parts if part.letters]
+        return Texts(
+            Ragged.join([part.tokens for part in parts]),
+            np.concatenate([part.keys for part in parts]),
+            Ragged.join(letters) if letters else None,
+        )
+
+
+class Batch(NamedTuple):
+    """An encoder's input. Token n is x[rows[n]]; text b is tokens starts[b] to starts[b+1]."""
+
+    x: Floats  # (V, D)
+    rows: Ints  # (N,)
+    starts: Ints  # (B + 1,)
+    # The rest are hints that save work. An encoder that ignores them is still right.
+    needs_tokens: bool = True  # False: the head reads sentence vectors only
+    needs_dx: bool = True  # False: the table is frozen
+    kept: Ints | None = None  # dropout has zeroed every column of x but these
+    projected: Any = None  # `Encoder.project(x)`, where it is known in advance
+
+
+class Encoded(NamedTuple):
+    """An encoder's output, or the gradient of that output."""
+
+    sentences: Floats  # (B, K)
+    tokens: Any = None  # (N, K), or None where the head does not read them
+
+
+@kernel
+def _take_runs(values: Ints, starts: Ints, runs: Ints) -> tuple[Ints, Ints]:
+    new_starts = np.zeros(len(runs) + 1, np.int64)
+    for k, run in enumerate(runs):
+        new_starts[k + 1] = new_starts[k] + starts[run + 1] - starts[run]
+    new_values = np.empty(new_starts[-1], values.dtype)
+    for k, run in enumerate(runs):
+        source, target = values[starts[run] : starts[run + 1]], new_values[new_starts[k] :]
+        for j in range(len(source)):
+            target[j] = source[j]
+    return new_values, new_starts
+
+
+@kernel
+def distinct(ids: Ints, limit: int) -> tuple[Ints, Ints]:
+    """The ids that occur, and each id's place among them, without sorting. All ids < limit."""
+    found, places = np.empty_like(ids), np.empty_like(ids)
+    place_of = np.empty(limit, np.int64)  # touched only at `ids`, so a large table costs nothing
+    for id_ in ids:
+        place_of[id_] = -1
+    count = 0
+    for n, id_ in enumerate(ids):
+        if place_of[id_] < 0:
+            place_of[id_], found[count] = count, id_
+            count += 1
+        places[n] = place_of[id_]
+    return found[:count], places

@@ -1,0 +1,140 @@
+"""Trained networks at work: no dropout, no gradients, and memory bounded by working in blocks."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+
+from npsim.errors import NpsimError
+from npsim.nn.arrays import Batch, Encoded, Floats, Ints, Texts, distinct
+from npsim.nn.network import Network
+from npsim.nn.threads import one_blas_thread
+
+BLOCK_TOKENS = 4096  # a block's states should stay in the processor's cache
+MAX_ALIGNED = 20_000  # tokens in the shorter text of a pair: aligning takes quadratic time
+
+
+@dataclass(slots=True)
+class Embedded:
+    """Texts, and each member's sentence vectors for them."""
+
+    texts: Texts
+    vectors: list[Floats]
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def take(self, rows: Ints) -> "Embedded":
+        return Embedded(self.texts.take(rows), [y.take(rows, axis=0) for y in self.vectors])
+
+    @staticmethod
+    def join(parts: list["Embedded"]) -> "Embedded":
+        members = zip(*(part.vectors for part in parts), strict=True)
+        return Embedded(Texts.join([part.texts for part in parts]), [*map(np.concatenate, members)])
+
+
+class Member:
+    """A network whose weights no longer change, so every token's projection is computed once."""
+
+    def __init__(self, network: Network, table: Floats) -> None:
+        self.network, self.table = network, table
+        nothing = np.zeros(0, np.int64)
+        with one_blas_thread:
+            self.projected = network.encoder.project(Batch(table, nothing, nothing))
+
+    def encode(self, texts: Texts, needs_tokens: bool = False) -> Encoded:
+        if self.projected is None:
+            batch = self.network.look_up(self.table, texts)[0]._replace(needs_tokens=needs_tokens)
+        else:
+            rows, starts = texts.tokens.values, texts.tokens.starts
+            batch = Batch(self.table, rows, starts, needs_tokens, False, None, self.projected)
+        return self.network.encode(batch)[0]
+
+    def sentences(self, texts: Texts, out: Floats) -> None:
+        if len(texts.tokens.values) < 200:  # too small for BLAS to start threads
+            out[:] = self.encode(texts).sentences
+            return
+        with one_blas_thread:
+            for first, last in blocks(texts.tokens.starts, BLOCK_TOKENS):
+                out[first:last] = self.encode(texts.cut(first, last)).sentences
+
+
+class Ensemble:
+    """One or more members, whose raw scores are averaged."""
+
+    def __init__(self, members: list[Member]) -> None:
+        self.members = members
+        self.needs_tokens = members[0].network.head.needs_tokens
+        self.width = members[0].network.encoder.width
+
+    def empty(self, count: int) -> list[Floats]:
+        return [np.empty((count, self.width), np.float32) for _ in self.members]
+
+    def embed(self, texts: Texts, out: list[Floats] | None = None) -> Embedded:
+        vectors = out or self.empty(len(texts))
+        for member, y in zip(self.members, vectors, strict=True):
+            member.sentences(texts, y)
+        return Embedded(texts, vectors)
+
+    def compare_pairs(self, texts: Texts) -> Floats:
+        """Raw scores of text 2p against text 2p + 1."""
+        left = np.arange(0, len(texts), 2)
+        embedded = Embedded(texts, []) if self.needs_tokens else self.embed(texts)
+        return self.compare(embedded, left, embedded, left + 1)
+
+    def compare(self, a: Embedded, left: Ints, b: Embedded, right: Ints) -> Floats:
+        """Raw scores of a[left] against b[right]: +inf for equal texts, -inf for a blank one."""
+        keys_a, keys_b = a.texts.keys[left], b.texts.keys[right]
+        if self.needs_tokens:
+            raw = self._align(a, left, b, right)
+        else:
+            if a is not b:
+                a, left, right = _side_by_side(a, left, b, right)
+            raw = self._mean([Encoded(y) for y in a.vectors], a.texts, left, right)
+        raw[keys_a == keys_b] = np.inf
+        raw[np.logical_and(keys_a, keys_b) == 0] = -np.inf
+        return raw
+
+    def _mean(self, encoded: list[Encoded], texts: Texts, left: Ints, right: Ints) -> Floats:
+        raws = [
+            member.network.head.forward(y, texts, left, right)[0]
+            for member, y in zip(self.members, encoded, strict=True)
+        ]
+        return raws[0] if len(raws) == 1 else np.mean(raws, axis=0)
+
+    def _align(self, a: Embedded, left: Ints, b: Embedded, right: Ints) -> Floats:
+        """Token vectors are too large to keep, so each block of pairs encodes its texts again."""
+        starts_a, starts_b = a.texts.tokens.starts, b.texts.tokens.starts
+        lengths = starts_a[left + 1] - starts_a[left], starts_b[right + 1] - starts_b[right]
+        check_alignable(*lengths)
+        a, b = Embedded(a.texts, []), Embedded(b.texts, [])
+        raw, starts = np.empty(len(left), np.float32), np.append(0, np.add(*lengths).cumsum())
+        with one_blas_thread if starts[-1] >= 200 else nullcontext():
+            for first, last in blocks(starts, BLOCK_TOKENS):
+                both, *sides = _side_by_side(a, left[first:last], b, right[first:last])
+                encoded = [member.encode(both.texts, True) for member in self.members]
+                raw[first:last] = self._mean(encoded, both.texts, *sides)
+        return raw
+
+
+def _side_by_side(a: Embedded, left: Ints, b: Embedded, right: Ints) -> tuple[Embedded, Ints, Ints]:
+    """A head reads one array: put the rows that it needs of a and of b into one."""
+    (rows_a, left), (rows_b, right) = distinct(left, len(a)), distinct(right, len(b))
+    return Embedded.join([a.take(rows_a), b.take(rows_b)]), left, right + len(rows_a)
+
+
+def check_alignable(lengths_a: Ints, lengths_b: Ints) -> None:
+    if np.minimum(lengths_a, lengths_b).max(initial=0) > MAX_ALIGNED:
+        raise NpsimError(
+            f"Both texts of a pair have over {MAX_ALIGNED:,} tokens, the limit for aligning them."
+        )
+
+
+def blocks(starts: Ints, size: int) -> Iterator[tuple[int, int]]:
+    """Cut runs into blocks of about `size` values. A longer run is a block by itself."""
+    first = 0
+    while first < len(starts) - 1:
+        last = max(first + 1, int(starts.searchsorted(starts[first] + size, "right")) - 1)
+        yield first, last
+        first = last

@@ -1,0 +1,47 @@
+"""How npsim compiles a function with Numba.
+
+Numba's cache does not notice a change in another file, so a kernel only ever calls kernels of its
+own file.
+"""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPTIONS: dict[str, Any] = {
+    "nogil": True,  # threads are Python's own: `parallel=True` does not survive a fork
+    "error_model": "numpy",  # a check for division by zero would stop loops from vectorising
+    "fastmath": {"contract", "reassoc"},  # not True, which would also assume that NaN never occurs
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on the first call, once for float32 and once for float64, and keep it on disk."""
+    try:
+        return cast(Function, njit(cache=True, **OPTIONS)(function))
+    except RuntimeError:
+        _say_once("No folder is writable, so each run compiles afresh. Set NUMBA_CACHE_DIR.")
+        return cast(Function, njit(**OPTIONS)(function))
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    logging.getLogger("npsim.jit").info(message)
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("npsim."):
+            _say_once("Compiling kernels for this processor. Later runs skip this.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,94 @@
+"""Parameters, and the one shape that every trainable piece has."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from npsim.nn.arrays import Floats, Ints
+from npsim.nn.ops import add_rows, take_columns
+
+
+class Parameter:
+    """A trainable array, and the gradient that `backward` adds into."""
+
+    def __init__(self, value: ArrayLike) -> None:
+        self.value: Floats = np.array(value, np.float32, order="C", ndmin=1)
+        self.grad: Floats = np.zeros_like(self.value)
+
+
+class Layer:
+    """Anything with a `forward` and a `backward`. Parameters and layers are its attributes."""
+
+    def parameters(self) -> dict[str, Parameter]:
+        """Every parameter in or below this layer, by a dotted name such as `encoder.U`."""
+        return dict(_walk(self, ()))
+
+    def copy(self) -> Self:
+        return copy.deepcopy(self)
+
+    def flatten(self, dtype: Any = np.float32) -> tuple[Floats, Floats]:
+        """Make the parameters views of one flat array and their gradients views of another."""
+        values = [parameter.value.ravel() for parameter in self.parameters().values()]
+        flat = np.concatenate([np.zeros(0), *values]).astype(dtype)
+        return flat, self.bind(flat)
+
+    def bind(self, flat: Floats) -> Floats:
+        """Read the parameters from `flat` from now on, and return a new flat gradient."""
+        grad, start = np.zeros_like(flat), 0
+        for parameter in self.parameters().values():
+            shape, end = parameter.value.shape, start + parameter.value.size
+            parameter.value = flat[start:end].reshape(shape)
+            parameter.grad = grad[start:end].reshape(shape)
+            start = end
+        return grad
+
+
+def _walk(item: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Parameter]]:
+    if isinstance(item, Parameter):
+        yield ".".join(path), item
+    elif isinstance(item, Layer | list):
+        for name, child in vars(item).items() if isinstance(item, Layer) else enumerate(item):
+            yield from _walk(child, (*path, str(name)))
+
+
+class Linear(Layer):
+    """y = x W + b"""
+
+    def __init__(self, W: ArrayLike, b: ArrayLike | None = None) -> None:
+        self.W = Parameter(W)  # (D, K)
+        self.b = Parameter(np.zeros(self.W.value.shape[1]) if b is None else b)  # (K,)
+
+    def forward(self, x: Floats, kept: Ints | None = None) -> tuple[Floats, Any]:
+        """x: (N, D) -> y: (N, K). Columns not in `kept` are zero, so they are not multiplied."""
+        W = self.W.value
+        if kept is not None:
+            x, W = take_columns(x, kept), W.take(kept, axis=0)
+        y = x @ W
+        y += self.b.value
+        return y, (x, kept)
+
+    def backward(self, dy: Floats, saved: Any, needs_dx: bool = True) -> Any:
+        """dW += xᵀ dy, db += the sum of dy's rows, dx = dy Wᵀ.  dy: (N, K) -> dx: (N, D)"""
+        x, kept = saved
+        if kept is None:
+            self.W.grad += x.T @ dy
+        else:
+            add_rows(self.W.grad, kept, x.T @ dy)
+        self.b.grad += np.ones(len(dy), dy.dtype) @ dy
+        return dy @ self.W.value.T if needs_dx else None
+
+
+class Dense(Linear):
+    """y = tanh(x W + b)"""
+
+    def forward(self, x: Floats, kept: Ints | None = None) -> tuple[Floats, Any]:
+        z, saved = super().forward(x, kept)
+        y = np.tanh(z)
+        return y, (y, saved)
+
+    def backward(self, dy: Floats, saved: Any, needs_dx: bool = True) -> Any:
+        y, linear = saved
+        return super().backward(dy * (1 - y * y), linear, needs_dx)  # tanh' = 1 - tanh²

@@ -1,0 +1,56 @@
+"""What the two texts of a pair have in common. Text sides[s] is compared with sides[s ^ 1]."""
+
+import numpy as np
+
+from npsim.nn.arrays import Floats, Ints
+from npsim.nn.jit import kernel
+
+
+@kernel
+def best_partners(u: Floats, starts: Ints, sides: Ints) -> tuple[Ints, Ints, Ints]:
+    """For each token of each side, the token of the other side with the largest dot product.
+
+    u: (N, K); sides: (2P,) -> own, partner: rows of u, side after side; groups: (2P + 1,)
+    """
+    groups = np.zeros(len(sides) + 1, np.int64)
+    for s, text in enumerate(sides):
+        groups[s + 1] = groups[s] + starts[text + 1] - starts[text]
+    own, partner = np.empty(groups[-1], np.int64), np.empty(groups[-1], np.int64)
+    for s, text in enumerate(sides):
+        first, last = starts[sides[s ^ 1]], starts[sides[s ^ 1] + 1]
+        for block in range(starts[text], starts[text + 1], 64):  # memory stays linear in length
+            dots = np.dot(u[block : min(block + 64, starts[text + 1])], u[first:last].T)
+            for i in range(len(dots)):
+                best = 0
+                for j in range(last - first):
+                    if dots[i, j] > dots[i, best]:
+                        best = j
+                slot = groups[s] + block - starts[text] + i
+                own[slot], partner[slot] = block + i, first + best
+    return own, partner, groups
+
+
+@kernel
+def shared_ngrams(values: Ints, starts: Ints, sides: Ints, n: int) -> Floats:
+    """The share of each side's runs of n values that the other side has too.  -> (2P,)"""
+    shares = np.empty(len(sides), np.float32)
+    for s, text in enumerate(sides):
+        own = values[starts[text] : starts[text + 1]]
+        other = values[starts[sides[s ^ 1]] : starts[sides[s ^ 1] + 1]]
+        seen = np.zeros(64 * len(other) + 1021, np.bool_)  # sparse enough that few hashes collide
+        for j in range(len(other) - n + 1):
+            seen[_hash(other, j, n) % np.uint64(len(seen))] = True
+        found = 0
+        for j in range(len(own) - n + 1):
+            found += seen[_hash(own, j, n) % np.uint64(len(seen))]
+        shares[s] = (found + 0.5) / (max(len(own) - n + 1, 0) + 1)
+    return shares
+
+
+@kernel
+def _hash(values: Ints, first: int, n: int) -> np.uint64:
+    state = np.uint64(0)
+    for j in range(first, first + n):
+        state = (state + np.uint64(values[j] + 1)) * np.uint64(0x9E3779B97F4A7C15)
+        state ^= state >> np.uint64(29)
+    return state

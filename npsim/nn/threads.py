@@ -1,0 +1,98 @@
+"""One level of parallelism: a pool of Python threads, with BLAS held to one thread each."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from npsim.errors import UsageError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def thread_count(threads: int | None) -> int:
+    """What a `threads` option means. None is every core."""
+    if threads is not None and threads < 1:
+        raise UsageError(f"threads must be at least 1, not {threads}.")
+    return threads or cores()
+
+
+@functools.cache
+def pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores(), thread_name_prefix="npsim")
+
+
+def run_all(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """`[work(item) for item in items]` on up to `threads` threads, of which the caller is one."""
+    if threads == 1 or len(items) <= 1:
+        return [work(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    waiting = list(range(len(items)))[::-1]
+
+    def drain() -> None:
+        while True:
+            try:
+                k = waiting.pop()
+            except IndexError:
+                return
+            results[k] = work(items[k])
+
+    with one_blas_thread:
+        helpers = [pool().submit(drain) for _ in range(min(threads, len(items)) - 1)]
+        try:
+            drain()
+        finally:
+            waiting.clear()
+            # Never wait for a helper that has not started: the pool may be full of our callers.
+            started = [helper for helper in helpers if not helper.cancel()]
+            wait(started)
+    for helper in started:
+        helper.result()
+    return results
+
+
+class _BlasLimit:
+    """NumPy's and SciPy's BLAS threads would fight ours. The last user restores the setting."""
+
+    def __init__(self) -> None:
+        self.lock, self.users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.users == 0:
+                self.limits = _blas().limit(limits=1)
+            self.users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if self.users == 0:
+                self.limits.restore_original_limits()
+
+
+@functools.cache
+def _blas() -> Any:
+    import scipy.linalg.cython_blas  # noqa: F401  (Numba's BLAS must be loaded to be found)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _after_fork() -> None:
+    pool.cache_clear()
+    one_blas_thread.lock = threading.Lock()
+
+
+one_blas_thread = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

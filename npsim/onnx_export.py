@@ -1,0 +1,216 @@
+"""`npsim.export`: a model's `encode` as an ONNX graph, and its tokeniser as a tokenizer.json.
+
+The graph takes `input_ids` and `attention_mask`, (B, T) int64 and padded on the right, and gives
+`embedding`, (B, K) float32.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from npsim.errors import NpsimError, UsageError, missing_extra
+from npsim.files import PathLike, check_output, write_bytes
+from npsim.model import Model, Trained, as_model
+from npsim.nn.residual import CORRECTION, INPUT_LENGTH
+from npsim.text.tokenizers import LlamaPieces, Tokenizer, WholeWords
+from npsim.text.words import MARKS, ODD_SPACES, PLAIN
+
+try:
+    from onnx import TensorProto, helper, numpy_helper
+except ImportError as error:
+    raise missing_extra("onnx", "Exporting") from error
+
+MAX_BYTES = 2 * 10**9  # the format's own limit is 2 GiB
+
+
+def export(model: Model | PathLike | None, output: PathLike) -> tuple[Path, Path]:
+    """Write NAME.onnx and NAME.tokenizer.json, and return both paths."""
+    path = check_output(output, model)
+    if path.suffix.lower() != ".onnx":
+        raise UsageError(f"{path}: the extension must be .onnx.")
+    beside = check_output(path.with_suffix(".tokenizer.json"), model)
+    model = as_model(model)
+    spec = model.settings
+    recurrent = spec.encoder == "residual" or (spec.encoder == "lstm" and spec.pooling == "last")
+    if not (spec.encoder == "mean" or (recurrent and spec.layers == 1 and spec.output_gate)):
+        raise NpsimError(
+            "Only the mean, and the one-layer residual and lstm encoders of the presets, can be exported."
+        )
+    if 4 * model.vectors.table.size * len(model.members) > MAX_BYTES:
+        raise NpsimError(
+            "The vectors are over ONNX's limit of 2 GB. Train with a lower --max-words."
+        )
+    graph, tokenizer = _graph(model).SerializeToString(), _tokenizer_json(model.vectors.tokenizer)
+    write_bytes(beside, tokenizer.encode())
+    write_bytes(path, graph)
+    return path, beside
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def __call__(self, operator: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
+        """Add a node and name its output. An input that is not a name becomes a constant."""
+        names = [f"{operator}{len(self.nodes)}_{k}" for k in range(outputs)]
+        self.nodes.append(
+            helper.make_node(operator, list(map(self.named, inputs)), names, **attributes)
+        )
+        return names if outputs > 1 else names[0]
+
+    def named(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        array = np.asarray(value)
+        array = array.astype(np.int64 if array.dtype.kind == "i" else np.float32)
+        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def unit(self, x: str) -> str:
+        return self(
+            "Div", x, self("Sqrt", self("Add", self("ReduceSumSquare", x, axes=[-1]), 1e-12))
+        )
+
+
+def _graph(model: Model) -> Any:
+    op = _Builder()
+    # Time first; and one step of padding, as a batch of blank texts would have no steps at all.
+    ids, mask = (
+        op("Transpose", op("Pad", name, [0, 0, 0, 1])) for name in ("input_ids", "attention_mask")
+    )
+    lengths = op("Cast", op("ReduceSum", mask, [0], keepdims=0), to=TensorProto.INT32)
+    mask = op("Unsqueeze", op("Cast", mask, to=TensorProto.FLOAT), [2])
+    members = [_member(op, model, member, ids, mask, lengths) for member in model.members]
+    joined = op("Mul", op("Concat", *members, axis=1), len(members) ** -0.5)
+    op.nodes.append(helper.make_node("Identity", [joined], ["embedding"]))
+    inputs = [
+        helper.make_tensor_value_info(name, TensorProto.INT64, ["texts", "tokens"])
+        for name in ("input_ids", "attention_mask")
+    ]
+    embedding = helper.make_tensor_value_info("embedding", TensorProto.FLOAT, ["texts", None])
+    graph = helper.make_graph(op.nodes, "npsim", inputs, [embedding], op.constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+def _member(op: _Builder, model: Model, member: Trained, ids: str, mask: str, lengths: str) -> str:
+    encoder: Any = member.network.encoder
+    x = op("Gather", member.table(model.vectors), ids)
+    if model.settings.encoder == "mean":
+        total, count = (
+            op("ReduceSum", value, [0], keepdims=0) for value in (op("Mul", x, mask), mask)
+        )
+        y = op("Div", total, op("Max", count, 1.0))
+    elif model.settings.encoder == "lstm":
+        last = _lstm(op, encoder.stack, x, lengths, 1)[1]
+        y = op("Reshape", op("Transpose", last, perm=[1, 0, 2]), [0, encoder.stack.width])
+    else:
+        states = _lstm(op, encoder.stack, op.unit(x), lengths, INPUT_LENGTH)[0]
+        h = op("Reshape", op("Transpose", states, perm=[0, 2, 1, 3]), [0, 0, encoder.stack.width])
+        w = op(
+            "Mul", op("Sigmoid", op("MatMul", h, encoder.G.value[:, None])), op("Mul", mask, 2.0)
+        )
+        total, h_sum = (op("ReduceSum", value, [0], keepdims=0) for value in (op("Mul", x, w), h))
+        y = op("Add", total, op("MatMul", h_sum, CORRECTION * encoder.P.value))
+    return op.unit(y) if member.network.head.unit else y
+
+
+def _lstm(op: _Builder, stack: Any, x: str, lengths: str, scale: float) -> list[str]:
+    def reordered(weights: Any) -> Any:  # npsim's columns g, i, f, o become ONNX's rows i, o, f, g
+        g, i, f, o = np.split(weights.T, 4)
+        return np.concatenate([i, o, f, g])
+
+    cells = stack.levels[0].cells
+    W = [scale * reordered(cell.input.W.value) for cell in cells]
+    U = [reordered(cell.U.value) for cell in cells]
+    b = [np.append(reordered(cell.input.b.value), 0 * cell.input.b.value) for cell in cells]
+    direction = "bidirectional" if len(cells) == 2 else "forward"
+    return op(
+        "LSTM",
+        x,
+        W,
+        U,
+        b,
+        lengths,
+        outputs=2,
+        direction=direction,
+        hidden_size=len(cells[0].U.value),
+    )
+
+
+def _tokenizer_json(tokenizer: Tokenizer) -> str:
+    """The steps of text/words.py in the `tokenizers` library's terms, ahead of its own."""
+
+    def replace(pattern: str, content: str) -> dict[str, Any]:
+        return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
+
+    mark = f"[{re.escape(MARKS)}]"
+    alone = f"(?:(?<![0-9]){mark}|{mark}(?![0-9]))"
+    steps = [{"type": "NFKC"}, *(replace(fancy, plain) for fancy, plain in PLAIN.items())]
+    steps += [{"type": "Lowercase"}, replace("ς", "σ")] if tokenizer.lower else []
+    steps += [
+        replace(f"[\\x00-\\x20\\x7f{ODD_SPACES}]+", " "),
+        {"type": "Strip", "strip_left": True, "strip_right": True},
+    ]
+    splits = [
+        {"type": "WhitespaceSplit"},
+        {"type": "Split", "pattern": {"Regex": alone}, "behavior": "Isolated", "invert": False},
+    ]
+
+    def prefix(text: str) -> dict[str, Any]:
+        return {
+            "type": "Metaspace",
+            "replacement": text,
+            "prepend_scheme": "always",
+            "split": False,
+        }
+
+    if isinstance(tokenizer, WholeWords):
+        splits += [prefix(" ")] if tokenizer.kind == "characters" else []
+        splits.append(
+            {
+                "type": "Split",
+                "pattern": {"Regex": tokenizer.parts.pattern},
+                "behavior": "Isolated",
+                "invert": False,
+            }
+        )
+        config: dict[str, Any] = {
+            "model": {
+                "type": "WordLevel",
+                "vocab": tokenizer.rows | {"<no vector>": 0},
+                "unk_token": "<no vector>",
+            }
+        }
+    else:
+        config = json.loads(tokenizer.definition)
+        if isinstance(tokenizer, LlamaPieces):
+            splits.append(prefix("▁"))
+        else:
+            steps += filter(None, [config["normalizer"]])
+            splits += filter(None, [config["pre_tokenizer"]])
+    padding = {
+        "strategy": "BatchLongest",
+        "direction": "Right",
+        "pad_to_multiple_of": None,
+        "pad_id": 0,
+        "pad_type_id": 0,
+        "pad_token": "<pad>",
+    }
+    return json.dumps(
+        config
+        | {
+            "normalizer": {"type": "Sequence", "normalizers": steps},
+            "pre_tokenizer": {"type": "Sequence", "pretokenizers": splits},
+        }
+        | {
+            "version": "1.0",
+            "added_tokens": [],
+            "post_processor": None,
+            "truncation": None,
+            "padding": padding,
+        }
+    )

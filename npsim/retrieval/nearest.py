@@ -1,0 +1,92 @@
+"""Find each query's best rows. Small jobs score every pair; large ones rescore a shortlist."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from npsim.nn.arrays import Floats, Ints
+from npsim.nn.inference import Embedded, Ensemble
+from npsim.nn.threads import run_all
+from npsim.retrieval.shortlist import Shortlist
+
+EXACT_PAIRS = {False: 5_000_000, True: 20_000}  # by whether the head aligns tokens, which is slow
+QUERY_BLOCK, CORPUS_BLOCK = 64, 2048
+
+
+class Nearest(NamedTuple):
+    """Best first, and among equals the earliest. A missing row is -1, with a raw score of -inf."""
+
+    rows: Ints  # (Q, k)
+    raw: Floats  # (Q, k)
+
+
+def is_small(ensemble: Ensemble, pairs: int) -> bool:
+    return pairs <= EXACT_PAIRS[ensemble.needs_tokens]
+
+
+def shortlisted(ensemble: Ensemble, k: int) -> int:
+    """How many candidates it takes to hold the head's best k. Aligning strays further from them."""
+    return (3 * k + 20) * (3 if ensemble.needs_tokens else 1)
+
+
+def best_of(k: int, *parts: Nearest) -> Nearest:
+    rows, raw = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
+    if rows.shape[1] > 4 * k:  # cut down cheaply to the k best, keeping the earliest of a tie
+        order = (
+            np.argsort(-raw, axis=1, kind="stable")[:, :k]
+            if _ties(raw, k)
+            else np.argpartition(-raw, k, axis=1)[:, :k]
+        )
+        rows, raw = np.take_along_axis(rows, order, 1), np.take_along_axis(raw, order, 1)
+    order = np.lexsort((rows, -raw))[:, :k]
+    raw = np.take_along_axis(raw, order, 1)
+    return Nearest(np.where(raw == -np.inf, -1, np.take_along_axis(rows, order, 1)), raw)
+
+
+def _ties(raw: Floats, k: int) -> bool:
+    edge = np.partition(-raw, (k - 1, k), axis=1)
+    return bool(((edge[:, k - 1] == edge[:, k]) & (edge[:, k] < np.inf)).any())
+
+
+def rescore(
+    ensemble: Ensemble, queries: Embedded, asked: Ints, corpus: Embedded, rows: Ints
+) -> Nearest:
+    """The head's raw score of each query in `asked` against its own row of candidates, unsorted."""
+    raw, real = np.full(rows.shape, -np.inf, np.float32), rows >= 0
+    raw[real] = ensemble.compare(queries, asked.repeat(real.sum(axis=1)), corpus, rows[real])
+    return Nearest(rows, raw)
+
+
+def exact(
+    ensemble: Ensemble, queries: Embedded, asked: Ints, corpus: Embedded, among: Ints, k: int
+) -> Nearest:
+    best = Nearest(np.zeros((len(asked), 0), np.int64), np.zeros((len(asked), 0), np.float32))
+    for first in range(0, len(among), CORPUS_BLOCK):
+        rows = np.tile(among[first : first + CORPUS_BLOCK], (len(asked), 1))
+        best = best_of(k, best, rescore(ensemble, queries, asked, corpus, rows))
+    return best
+
+
+def nearest(
+    ensemble: Ensemble,
+    queries: Embedded,
+    corpus: Embedded,
+    k: int,
+    threads: int,
+    shortlist: Shortlist | None = None,
+) -> Nearest:
+    """Exact without a shortlist."""
+    k = min(k, len(corpus))
+
+    def work(first: int) -> Nearest:
+        asked = np.arange(first, min(first + QUERY_BLOCK, len(queries)))
+        if shortlist is None:
+            return exact(ensemble, queries, asked, corpus, np.arange(len(corpus)), k)
+        return best_of(k, rescore(ensemble, queries, asked, corpus, candidates[asked]))
+
+    if shortlist:
+        candidates = shortlist.candidates(
+            queries, np.arange(len(queries)), shortlisted(ensemble, k), threads
+        )
+    parts = run_all(work, range(0, max(len(queries), 1), QUERY_BLOCK), threads)
+    return Nearest(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))

@@ -1,0 +1,90 @@
+"""`npsim.embed` and `npsim.score_pairs`: a model over a whole file, a batch at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from npsim.data.benchmarks import benchmark_name, load_pairs
+from npsim.data.layout import Layout
+from npsim.data.output import Results, check_table_output, rounded, with_added
+from npsim.data.pairs import pair_table
+from npsim.data.texts import TextSource, batched, cell_text
+from npsim.errors import UsageError
+from npsim.files import PathLike, check_output, replacing
+from npsim.model import CHUNK, Model, as_model
+from npsim.nn.arrays import Floats
+from npsim.nn.threads import thread_count
+from npsim.progress import progress
+from npsim.workers import workers
+
+
+def embed(
+    texts: Any,
+    model: Model | PathLike | None = None,
+    *,
+    output: PathLike,
+    scheduler: str | None = None,
+    threads: int | None = None,
+    **layout: Any,
+) -> tuple[int, int]:
+    """Write one float32 row per text to a .npy file, and return the array's shape."""
+    if check_output(output, texts, model).suffix.lower() != ".npy":
+        raise UsageError(f"{Path(output)}: the extension must be .npy.")
+    model, source = as_model(model), TextSource(texts, Layout(**layout))
+    count, width = 0, model.encode([]).shape[1]
+
+    def write_header(file: Any) -> None:  # NumPy leaves room in it for the row count to grow
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<f4", "fortran_order": False, "shape": (count, width)}
+        )
+
+    with (
+        workers(thread_count(threads), scheduler) as pool,
+        replacing(output) as path,
+        open(path, "wb") as file,
+    ):
+        write_header(file)
+        for vectors in progress(
+            pool.map(_encode, batched(source.texts(), CHUNK), model), "Embedding"
+        ):
+            file.write(vectors.astype("<f4", copy=False).data)
+            count += len(vectors)
+        write_header(file)
+    return count, width
+
+
+def _encode(texts: list[str], model: Model) -> Floats:
+    return model.encode(texts, threads=1)
+
+
+def score_pairs(
+    pairs: Any,
+    model: Model | PathLike | None = None,
+    *,
+    output: PathLike | None = None,
+    threads: int | None = None,
+    **layout: Any,
+) -> Results:
+    """The rows of a file of pairs, with a `score` column added. Labels are not needed."""
+    if output:
+        check_table_output(output, pairs, model)
+    if benchmark_name(pairs):
+        loaded = load_pairs(pairs, "test")
+        pairs = list(zip(loaded.a, loaded.b, loaded.values.tolist(), strict=True))
+    model, (table, *sides) = (
+        as_model(model),
+        pair_table(pairs, Layout(**layout), labelled=False)[:3],
+    )
+
+    def rows() -> Iterator[list[Any]]:
+        for batch in progress(batched(table.rows(), 2 * CHUNK), "Scoring"):
+            a, b = (
+                [cell_text(table, number, cells[side]) for number, cells in batch] for side in sides
+            )
+            for (_, cells), score in zip(batch, model.score(a, b, threads).tolist(), strict=True):
+                yield [*cells, rounded(score)]
+
+    return Results(with_added(table.columns, ["score"]), rows).written(output)

@@ -1,0 +1,110 @@
+"""scikit-learn estimators. For the two that train, X holds a pair of texts in each row."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from npsim.data.labels import parse_label
+from npsim.errors import UsageError, missing_extra
+from npsim.model import as_model
+from npsim.training.train import train
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
+    from sklearn.utils.validation import check_is_fitted
+except ImportError as error:
+    raise missing_extra("sklearn", "npsim.sklearn") from error
+
+
+class _PairEstimator(BaseEstimator):
+    """None leaves a setting to the preset. `options` holds any other keywords of `npsim.train`."""
+
+    def __init__(
+        self,
+        preset: str = "default",
+        encoder: str | None = None,
+        head: str | None = None,
+        hidden: int | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        lr: float | None = None,
+        vector_lr: float | None = None,
+        dropout: float | None = None,
+        seed: int = 0,
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        self.preset, self.encoder, self.head, self.hidden = preset, encoder, head, hidden
+        self.epochs, self.batch_size, self.lr, self.vector_lr = epochs, batch_size, lr, vector_lr
+        self.dropout, self.seed, self.options = dropout, seed, options
+
+    def _fit(self, X: Any, labels: Any) -> Self:
+        settings, (a, b) = self.get_params(), _sides(X)
+        if len(labels) != len(a):
+            raise UsageError(f"X has {len(a)} rows and y has {len(labels)}.")
+        options = settings.pop("options") or {}
+        self.model_ = train(list(zip(a, b, labels, strict=True)), **settings | options)
+        return self
+
+    def _scores(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self.model_.score(*_sides(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+
+def _sides(X: Any) -> Any:
+    pairs = np.asarray(X, object)
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise UsageError(f"X must have two columns of text, not the shape {pairs.shape}.")
+    return pairs.T
+
+
+class SimilarityRegressor(RegressorMixin, _PairEstimator):
+    """Predicts graded labels, on their own scale."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._fit(X, list(y))
+
+    def predict(self, X: Any) -> Any:
+        scores, (low, high) = self._scores(X), self.model_.label_range or (0, 1)
+        return low + (high - low) * scores
+
+
+class SimilarityClassifier(ClassifierMixin, _PairEstimator):
+    """Predicts one of two classes. The later in sorted order (1, True, "yes") means alike."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) != 2:
+            raise UsageError(f"y must have two classes, not {len(self.classes_)}.")
+        if [parse_label(name) for name in self.classes_] == [1, 0]:  # such as "ja" and "nein"
+            raise UsageError(f"{self.classes_[0]!r} sorts first but means alike: use 1 and 0.")
+        return self._fit(X, labels)
+
+    def predict_proba(self, X: Any) -> Any:
+        scores = self._scores(X)
+        return np.column_stack([1 - scores, scores])
+
+    def predict(self, X: Any) -> Any:
+        alike = self._scores(X) >= self.model_.thresholds.match
+        return self.classes_[alike.astype(int)]
+
+
+class TextEncoder(TransformerMixin, BaseEstimator):
+    """Turns single texts into a model's vectors. `model` is a `Model`, a path, or None."""
+
+    def __init__(self, model: Any = None) -> None:
+        self.model = model
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.model_ = as_model(self.model)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self.model_.encode(
+            np.asarray(X, object)[:, 0] if getattr(X, "shape", ())[1:] == (1,) else X
+        )

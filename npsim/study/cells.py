@@ -1,0 +1,127 @@
+"""The cells of the study: which models to train on what, and how one is run and remembered."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import npsim
+from npsim.data.pairs import Pairs
+from npsim.errors import NpsimError
+from npsim.files import write_bytes
+from npsim.progress import progress, quiet
+from npsim.settings import PRESETS
+from npsim.study.published import EXAMPLES
+from npsim.text.vectors import Vectors
+from npsim.training.train import train
+from npsim.workers import workers
+
+# The study gives no way to score its sum, so both readings are run.
+STUDY = {
+    "LSTM": {"preset": "paper"},
+    "sum": {"preset": "paper", "encoder": "sum", "head": "cosine"},
+    "sum, exp(-L1)": {"preset": "paper", "encoder": "sum"},
+}
+_COMPARED = {
+    "head": "cosine",
+    "hidden": 128,
+    "bidirectional": False,
+    "pooling": "mean",
+    "calibrate": False,
+}
+ENCODERS = {
+    **{
+        name: _COMPARED | {"encoder": name}
+        for name in ("mean", "projection", "dan", "rnn", "irnn", "lstm")
+    },
+    "lstm, no output gate": _COMPARED | {"encoder": "lstm", "output_gate": False},
+    "lstm, bidirectional": _COMPARED | {"encoder": "lstm", "bidirectional": True},
+    "residual": {"encoder": "residual", "head": "cosine", "calibrate": False},
+}
+DEPTHS = {
+    f"{layers} layers, {'residual' if skip else 'plain'}": _COMPARED
+    | {"encoder": "lstm", "hidden": 64, "layers": layers, "skip_connections": skip}
+    for layers in (1, 2, 4, 8)
+    for skip in (False, True)
+}
+
+log = logging.getLogger("npsim")
+
+
+class Data(NamedTuple):
+    name: str
+    train: Pairs
+    dev: Pairs
+    test: Pairs
+
+
+class Cell(NamedTuple):
+    experiment: str
+    model: str
+    vectors: Vectors
+    data: Data
+    tests: list[Data]  # the sets that it is scored on
+    options: dict[str, Any]
+    seed: int
+
+    def key(self) -> str:
+        """Changes with anything that could change the result."""
+        digest = hashlib.sha256(
+            repr((npsim.__version__, PRESETS, self.options, self.seed)).encode()
+        )
+        digest.update(
+            np.ascontiguousarray(self.vectors.table[:: len(self.vectors.table) // 500 + 1]).data
+        )
+        for pairs in (self.data.train, self.data.dev, *(data.test for data in self.tests)):
+            digest.update(
+                json.dumps([self.vectors.name, pairs.a, pairs.b, pairs.labels.tolist()]).encode()
+            )
+        return digest.hexdigest()[:24]
+
+
+def run_cells(cells: list[Cell], folder: Path, threads: int) -> Iterator[dict[str, Any]]:
+    """Each cell's result, from `folder` if an earlier run finished it."""
+    folder.mkdir(exist_ok=True)
+    paths = [folder / f"{cell.key()}.json" for cell in cells]
+    waiting = {path: cell for path, cell in zip(paths, cells, strict=True) if not path.exists()}
+    log.info(f"{len(waiting)} runs to do; {len(set(paths)) - len(waiting)} are finished already.")
+    failed = {}
+    with workers(threads, processes=True) as pool:
+        results = progress(pool.map(_run, waiting.values()), "Running", len(waiting))
+        for result, (path, cell) in zip(results, waiting.items(), strict=True):
+            if "not_run" in result:  # the cause may be gone next time
+                failed[path] = result
+            else:
+                write_bytes(path, json.dumps(result).encode())
+            log.info(
+                f"{cell.data.name}: {cell.model} on {cell.vectors.name}, seed {cell.seed}: {result.get('not_run', 'done')}"
+            )
+    return (failed.get(path) or json.loads(path.read_bytes()) for path in paths)
+
+
+def _run(cell: Cell) -> dict[str, Any]:
+    data, options = cell.data, dict(cell.options)
+    try:
+        with quiet():
+            model = train(
+                data.train,
+                dev=data.dev,
+                avoid=[other.test for other in cell.tests],
+                vectors=cell.vectors,
+                seed=cell.seed,
+                threads=1,
+                **options,
+            )
+    except NpsimError as error:
+        return {"not_run": str(error)}
+    return {
+        "scores": {
+            other.name: model.score(other.test.a, other.test.b, 1).tolist() for other in cell.tests
+        },
+        "examples": [model.score(a, b) for _, a, b, *_ in EXAMPLES],
+        "untrained": not model.is_trained,
+    }

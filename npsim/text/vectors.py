@@ -1,0 +1,165 @@
+"""Vector tables, from the source that `--vectors` names."""
+
+import contextlib
+import functools
+import importlib.metadata
+import json
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from npsim.errors import NpsimError
+from npsim.nn.arrays import Floats
+from npsim.text.tokenizers import (
+    Characters,
+    LlamaPieces,
+    Tokenizer,
+    WholeWords,
+    Wordpieces,
+)
+from npsim.text.words import split
+
+CHARACTER_WIDTH = 50
+GENSIM_NAME = re.compile(r"(glove|word2vec|fasttext|conceptnet)(-[a-z0-9]+)+")
+HUB_NAME = re.compile(r"[\w-]+/[\w-]+(\.\d[\w-]*)*")
+
+
+class Vectors(NamedTuple):
+    name: str
+    tokenizer: Tokenizer
+    table: Floats  # one row a token
+
+
+def load_vectors(
+    source: Vectors | str | os.PathLike[str] | None,
+    texts: Sequence[str] = (),
+    max_words: int = 100_000,
+) -> Vectors:
+    """From a large file, keep the first `max_words` rows and every word of `texts`."""
+    if isinstance(source, Vectors):
+        return source
+    if source is None or source == "default":
+        return default_vectors()
+    if source == "char":
+        return _characters(texts)
+    name, path = os.fspath(source), Path(source).expanduser()
+    if path.is_dir():
+        return _model2vec(path, path.resolve().name)
+    if path.exists():
+        return _words(path, path.name, texts, max_words)
+    if GENSIM_NAME.fullmatch(name):
+        return _words(_download(name), name, texts, max_words)
+    if HUB_NAME.fullmatch(name) and not path.parent.exists():
+        return _model2vec(_download(name), name)
+    raise NpsimError(f"{name}: no such file of vectors.")
+
+
+@functools.cache
+def default_vectors() -> Vectors:
+    """WordLlama's table and tokeniser, read without importing the package, which is slow."""
+    package = importlib.metadata.distribution("wordllama")
+    folder = Path(str(package.locate_file("wordllama")))
+    definition = (folder / "tokenizers/l2_supercat_tokenizer_config.json").read_text("utf-8")
+    table = load_file(folder / "weights/l2_supercat_256.safetensors")["embedding.weight"]
+    return Vectors("default", LlamaPieces(definition), table)
+
+
+def paper_kind(vectors: Vectors) -> str:
+    """Which of the papers' inputs these are, judging by name and width; or nothing."""
+    kinds = (
+        {"GloVe": "glove", "word2vec": "word2vec|googlenews"}
+        if vectors.table.shape[1] == 300
+        else {}
+    )
+    found = (kind for kind, names in kinds.items() if re.search(names, vectors.name, re.IGNORECASE))
+    return "char" if vectors.tokenizer.kind == "characters" else next(found, "")
+
+
+class Coverage(NamedTuple):
+    """How much of some texts has no vector."""
+
+    words: int  # distinct ones
+    unknown: list[str]  # the commonest first
+    by_token: float
+
+    @property
+    def by_type(self) -> float:
+        return len(self.unknown) / max(self.words, 1)
+
+    def describe(self) -> str:
+        if not self.unknown:
+            return "no unknown words"
+        return f"unknown: {self.by_type:.1%} of distinct words, {self.by_token:.1%} of all (such as {', '.join(self.unknown[:5])})"
+
+
+def coverage(vectors: Vectors, texts: Sequence[str]) -> Coverage:
+    counts = _word_counts(texts, vectors.tokenizer.lower)
+    unknown = vectors.tokenizer.unknown_among([word for word, _ in counts.most_common()])
+    return Coverage(
+        len(counts), unknown, sum(counts[word] for word in unknown) / max(counts.total(), 1)
+    )
+
+
+def _word_counts(texts: Sequence[str], lower: bool = False) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for first in range(0, len(texts), 50_000):
+        distinct, of_text, _ = split(texts[first : first + 50_000], lower)
+        times = np.bincount(of_text.values, minlength=len(distinct)).tolist()
+        counts.update({word.decode(): n for word, n in zip(distinct, times, strict=True) if word})
+    return counts
+
+
+def _characters(texts: Sequence[str]) -> Vectors:
+    letters = sorted({" ", *"".join(_word_counts(texts))})
+    table = np.random.default_rng(0).normal(0, 0.3, (len(letters) + 1, CHARACTER_WIDTH))
+    return Vectors("char", Characters(json.dumps(letters)), table.astype(np.float32))
+
+
+def _words(path: Path, name: str, texts: Sequence[str], max_words: int) -> Vectors:
+    from npsim.text.vector_files import read_vectors
+
+    wanted = {part for word in _word_counts(texts) for part in WholeWords.parts.split(word)} | {
+        "not"
+    }
+    rows = read_vectors(path, wanted | {word.lower() for word in wanted}, max_words)
+    table = np.array([next(iter(rows.values())), *rows.values()], np.float32)
+    table[0] = table[1:].mean(axis=0)  # <unk>
+    return Vectors(name, WholeWords(json.dumps(list(rows))), table)
+
+
+def _model2vec(folder: Path, name: str) -> Vectors:
+    try:
+        tensors = load_file(folder / "model.safetensors")
+        tokenizer = Wordpieces((folder / "tokenizer.json").read_text("utf-8"))
+        table = tensors["embeddings"].astype(np.float32)
+        if "mapping" in tensors:
+            table = table[tensors["mapping"]]
+        if "weights" in tensors:
+            table *= tensors["weights"][:, None]
+    except Exception as error:  # `tokenizers` raises plain Exception
+        raise NpsimError(f"{name} is not a model2vec model: {error}") from error
+    if len(table) <= max(tokenizer.vocabulary().values()) or not np.isfinite(table).all():
+        raise NpsimError(f"{name}: the table lacks a finite row for some tokens.")
+    return Vectors(name, tokenizer, table)
+
+
+def _download(name: str) -> Path:
+    try:
+        if GENSIM_NAME.fullmatch(name):
+            import gensim.downloader
+
+            with contextlib.redirect_stdout(sys.stderr):  # gensim prints its progress
+                return Path(gensim.downloader.load(name, return_path=True))
+        from huggingface_hub import snapshot_download
+
+        return Path(snapshot_download(name, allow_patterns=["model.safetensors", "tokenizer.json"]))
+    except Exception as error:  # both libraries raise many kinds
+        reason = str(error).strip().partition("\n")[0]
+        raise NpsimError(f"{name} is no file here, and downloading it failed: {reason}") from error

@@ -1,0 +1,59 @@
+"""The dev set: it picks the epoch, says whether training helped, and sets the thresholds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from npsim.data.pairs import Pairs
+from npsim.metrics import auc, bootstrap, bounded, pearson
+from npsim.nn.arrays import Floats, Ints, Texts
+from npsim.nn.inference import Ensemble
+from npsim.retrieval.ranking import rank_answers
+
+FEWEST_TO_JUDGE = 20  # with fewer dev pairs, no gain can be told from noise
+CANDIDATES = 2000  # answers from the training pairs that join the dev pairs' own
+
+
+class Outcome(NamedTuple):
+    """What a model did on dev."""
+
+    per_pair: Floats  # raw scores, or reciprocal ranks for matching pairs
+    raw: Floats  # the raw scores to calibrate on, then their labels
+    labels: Floats
+
+
+class Dev:
+    def __init__(self, pairs: Pairs, train: Pairs) -> None:
+        self.pairs, self.labels = pairs, pairs.labels
+        self.metric = {"graded": "pearson", "binary": "auc", "matching": "mrr"}[pairs.kind]
+        self.texts = pairs.texts()
+        if pairs.kind == "matching":
+            self.texts += list(dict.fromkeys(train.b))[:CANDIDATES]
+
+    def run(self, ensemble: Ensemble, texts: Texts, threads: int) -> Outcome:
+        """`texts` are `self.texts`, tokenised."""
+        count = len(self.pairs)
+        if self.pairs.kind != "matching" or count == 0:
+            raw = ensemble.compare_pairs(texts.cut(0, 2 * count))
+            return Outcome(bounded(raw), raw, self.labels)
+        answers = np.append(np.arange(1, 2 * count, 2), np.arange(2 * count, len(texts)))
+        queries = ensemble.embed(texts.take(np.arange(0, 2 * count, 2)))
+        ranked = rank_answers(ensemble, queries, ensemble.embed(texts.take(answers)), threads)
+        raw = np.concatenate([ranked.right, ranked.best_wrong])
+        return Outcome(1 / ranked.rank, raw, np.repeat(np.float32([1, 0]), count))
+
+    def measure(self, outcome: Outcome, rows: Ints | slice = slice(None)) -> float:
+        """NaN where it is undefined."""
+        values, labels = outcome.per_pair[rows], self.labels[rows]
+        if self.metric == "mrr":
+            return float(values.mean()) if len(values) else np.nan
+        return {"pearson": pearson, "auc": auc}[self.metric](values, labels)
+
+    def beats(self, outcome: Outcome, rival: Outcome) -> bool:
+        """Whether a model is ahead of a rival in at least 95% of resamples of the dev pairs."""
+        if len(self.pairs) < FEWEST_TO_JUDGE:
+            return False
+        ahead = bootstrap(
+            lambda rows: self.measure(outcome, rows) > self.measure(rival, rows), len(self.pairs)
+        )
+        return bool(ahead.mean() >= 0.95)

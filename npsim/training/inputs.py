@@ -1,0 +1,95 @@
+"""Gather what a training run needs: its pairs, split and free of leaks, and its vectors."""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from npsim.data.benchmarks import benchmark_name, load_pairs
+from npsim.data.layout import Layout
+from npsim.data.pairs import Pairs
+from npsim.data.splits import hold_out, without
+from npsim.errors import NpsimError
+from npsim.progress import quiet
+from npsim.settings import Settings
+from npsim.text.lexicons import swap_synonym, wordnet_synonyms
+from npsim.text.vectors import Vectors, coverage, paper_kind
+
+SAMPLE = Path(__file__).parent.parent / "data" / "sample.tsv"
+
+log = logging.getLogger("npsim")
+
+
+def training_pairs(
+    data: Any, dev: Any, layout: Layout, label_range: Any, seed: int, avoid: tuple[Pairs, ...] = ()
+) -> tuple[Pairs, Pairs, tuple[Pairs, ...]]:
+    """-> train, dev, and the pairs that nothing may train on."""
+    if data is None:
+        log.info("No data given: using the bundled sample of model-labelled support tickets.")
+        with quiet():
+            data = dataclasses.replace(load_pairs(SAMPLE, "train"), name="the sample")
+    train = load_pairs(data, "train", layout, label_range)
+    log.info(f"{train.name}: {train.describe()}.")
+    if train.kind != "matching" and np.ptp(train.values) == 0:
+        raise NpsimError(
+            f"{train.name}: every label is {train.values[0]:g}, so there is nothing to learn."
+        )
+
+    name = benchmark_name(data)
+    if name and train.name != f"{name}:test":
+        avoid = (*avoid, load_pairs(name, "test"))
+    if dev is None and train.name == f"{name}:train":
+        dev = name
+    if dev is None:
+        train, held = hold_out(without(train, *avoid), seed)
+        held = dataclasses.replace(held, name="the dev pairs")
+    else:
+        # A benchmark's labels have a scale of their own. A file's share that of the training file.
+        held = load_pairs(
+            dev,
+            "dev",
+            layout,
+            label_range if benchmark_name(dev) or train.kind == "matching" else train.range,
+        )
+        if held.kind == "binary" and train.kind == "graded":
+            held = dataclasses.replace(held, kind="graded")
+        held = without(
+            held,
+            *(other for other in avoid if other.name != held.name or benchmark_name(dev) is None),
+        )
+        train = without(train, held, *avoid)
+    if not len(train):
+        raise NpsimError(
+            f"{train.name}: no pair is left to train on, as all are dev or test pairs."
+        )
+    return train, held, (held, *avoid)
+
+
+def augmented(train: Pairs, settings: Settings, avoid: tuple[Pairs, ...]) -> Pairs:
+    """Add copies of pairs in which one word of one text is swapped for a WordNet synonym."""
+    if not settings.augment:
+        return train
+    synonyms, rng = wordnet_synonyms(settings.wordnet), np.random.default_rng(settings.seed)
+    rows, sides = list(range(len(train))), (list(train.a), list(train.b))
+    for row, side in rng.integers((len(train), 2), size=(3 * settings.augment, 2)).tolist():
+        if text := swap_synonym(sides[side][row], synonyms, rng):
+            rows.append(row)
+            sides[side].append(text)
+            sides[1 - side].append(sides[1 - side][row])
+        if len(rows) == len(train) + settings.augment:
+            break
+    log.info(f"Added {len(rows) - len(train):,} pairs with WordNet synonyms.")
+    return without(dataclasses.replace(train.take(rows), a=sides[0], b=sides[1]), *avoid)
+
+
+def describe_vectors(vectors: Vectors, texts: list[str], preset: str | None) -> None:
+    rows, width = vectors.table.shape
+    note = f"Vectors: {vectors.name}, {rows:,} x {width}"
+    log.info(f"{note}; {coverage(vectors, texts).describe()}.")
+    if preset in ("paper", "malstm"):
+        theirs = ("GloVe", "word2vec", "char") if preset == "paper" else ("word2vec",)
+        alike = paper_kind(vectors) in theirs
+        verdict = "By name and width these are" if alike else "These are not"
+        log.info(f"{verdict} the paper's vectors ({' or '.join(theirs)}).")

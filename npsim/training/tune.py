@@ -1,0 +1,153 @@
+"""`npsim.tune`: random search on dev."""
+
+import itertools
+import logging
+import math
+import shlex
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npsim.data.layout import take_layout
+from npsim.errors import Diverged, NpsimError, UsageError
+from npsim.files import PathLike, check_output, is_path
+from npsim.model import Model
+from npsim.nn.threads import thread_count
+from npsim.progress import progress, quiet
+from npsim.settings import Settings, override, preset_settings
+from npsim.text.vectors import load_vectors
+from npsim.training.dev import FEWEST_TO_JUDGE
+from npsim.training.epochs import shown
+from npsim.training.inputs import training_pairs
+from npsim.training.train import PATH_SETTINGS, train
+from npsim.workers import workers
+
+log = logging.getLogger("npsim")
+
+
+class Tuned(NamedTuple):
+    model: Model
+    settings: dict[str, Any]  # keywords with which `train` gives this model
+    command: str
+    trials: list[dict[str, Any]]  # each one's settings and dev score, the best first
+
+
+def tune(
+    data: Any,
+    *,
+    trials: int | None = None,
+    seconds: float | None = None,
+    output: PathLike | None = None,
+    overwrite: bool = True,
+    scheduler: str | None = None,
+    threads: int | None = None,
+    **fixed: Any,
+) -> Tuned:
+    """Try the preset, then random settings around it. `fixed` are keywords of `train`."""
+    if (trials is not None and trials < 1) or (seconds is not None and not seconds > 0):
+        raise UsageError("trials and seconds must be above 0.")
+    fixed = {
+        name: value
+        for name, value in fixed.items()
+        if value is not None and not (isinstance(value, tuple) and not value)
+    }
+    if output:
+        check_output(
+            output, data, *(fixed.get(name) for name in ("dev", "vectors", "pretrain", "retrofit"))
+        )
+    if isinstance(data, Iterator):
+        data = list(data)
+    if isinstance(data, str) and data == "-":
+        raise UsageError("tune reads its data twice, so it needs a file, not standard input.")
+    options = dict(fixed)
+    layout, seed = take_layout(options), fixed.get("seed", 0)
+    base = override(
+        preset_settings(fixed.get("preset", "default")),
+        {
+            name: value
+            for name, value in fixed.items()
+            if hasattr(Settings, name) and name not in PATH_SETTINGS
+        },
+    )
+    pairs, dev, avoid = training_pairs(
+        data, options.pop("dev", None), layout, options.pop("label_range", None), seed
+    )
+    if len(dev) < FEWEST_TO_JUDGE:
+        raise NpsimError(f"{len(dev)} dev pairs are too few to compare settings on.")
+    if "vectors" in options:
+        options["vectors"] = load_vectors(
+            options["vectors"], pairs.texts() + dev.texts(), options.get("max_words", 100_000)
+        )
+
+    count = trials or (None if seconds else 20)
+    proposals, again = itertools.tee(itertools.islice(_proposals(base, fixed, seed), count))
+    results, deadline = [], time.monotonic() + (seconds or math.inf)
+    with workers(thread_count(threads), scheduler, processes=True) as pool:
+        scores = pool.map(
+            _trial, proposals, options | {"data": pairs, "dev": dev, "avoid": avoid[1:]}
+        )
+        for score, settings in zip(progress(scores, "Tuning", count), again, strict=False):
+            results.append({"dev": score, "settings": settings})
+            log.info(
+                f"trial {len(results):2}  dev {shown(score)}  {_flags(settings) or 'the preset'}"
+            )
+            if time.monotonic() > deadline:
+                break
+        scores.close()  # type: ignore[attr-defined]
+    results.sort(key=lambda trial: math.inf if math.isnan(trial["dev"]) else -trial["dev"])
+
+    best = fixed | results[0]["settings"] | {"threads": 1}
+    model = train(data, output=output, overwrite=overwrite, **best)
+    command = f"npsim train {shlex.quote(str(data)) if is_path(data) else 'DATA'} {_flags(best)}"
+    return Tuned(model, best, command, results)
+
+
+def _proposals(base: Settings, fixed: dict[str, Any], seed: int) -> Iterator[dict[str, Any]]:
+    rng = np.random.default_rng(seed)
+
+    def around(value: float) -> float:
+        return float(f"{value * 3 ** rng.uniform(-1, 1):.2g}")
+
+    yield {}
+    while True:
+        proposal = {
+            "lr": around(base.lr),
+            "vector_lr": around(base.vector_lr),
+            "dropout": round(rng.uniform(0, 0.5) ** 2 * 2, 2),
+            "decay": round(rng.uniform(0.75, 1), 2),
+            "batch_size": int(base.batch_size * 2.0 ** rng.integers(-1, 3)),
+            "hidden": int(base.hidden * 2.0 ** rng.integers(-1, 2)),
+        }
+        yield {
+            name: value
+            for name, value in proposal.items()
+            if name not in fixed and value != getattr(base, name)
+        }
+
+
+def _trial(settings: dict[str, Any], shared: dict[str, Any]) -> float:
+    try:
+        with quiet():
+            history = train(**shared, **settings, threads=1).history
+    except Diverged:
+        return math.nan
+    return max((row["dev"] for row in history if not math.isnan(row["dev"])), default=math.nan)
+
+
+def _flags(settings: dict[str, Any]) -> str:
+    words: list[Any] = []
+    for name, value in settings.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif name == "label_range":
+            words += [f"--{flag}", *value]
+        elif is_path(value) or isinstance(value, int | float):
+            words += [f"--{flag}", value]
+        elif name == "text_column":
+            words += [word for column in value for word in (f"--{flag}", column)]
+        else:
+            words += [f"--{flag}", name.upper()]  # rows in memory have no name
+    return shlex.join(map(str, words))

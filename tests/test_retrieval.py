@@ -1,0 +1,276 @@
+"""`search`, `dedupe`, `embed` and `score --pairs`."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import npsim
+from npsim.retrieval import dedupe as deduping
+from npsim.retrieval import nearest, search, shortlist
+
+phrase = st.lists(st.sampled_from("cat dog kitten puppy runs sleeps Cat".split()), max_size=4).map(
+    " ".join
+)
+
+
+def read(path):
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.reader(file))
+
+
+@pytest.mark.parametrize("name", ["default", "best"])
+@given(
+    texts=st.lists(phrase, max_size=25), threshold=st.floats(0.2, 0.99), block=st.integers(1, 30)
+)
+def test_dedupe_equals_brute_force_at_any_block_size(models, name, texts, threshold, block):
+    model, keepers, first_copy = models[name], [], {}
+    for row, text in enumerate(texts):
+        kept = [other for other in range(row) if keepers[other] is None]
+        scores, first = (
+            model.score(text, [texts[other] for other in kept]),
+            first_copy.setdefault(text.lower(), row),
+        )
+        if text and first != row:
+            keepers.append(first if keepers[first] is None else keepers[first])
+        else:
+            keepers.append(kept[scores.argmax()] if kept and scores.max() >= threshold else None)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(deduping, "BLOCK", {False: block, True: block})
+        patch.setattr(nearest, "CORPUS_BLOCK", block)
+        result = model.dedupe(texts, threshold=threshold, guard=False)
+    assert result.duplicate_of == keepers
+    for text, keeper, score in zip(texts, keepers, result.scores, strict=True):
+        assert keeper is None or score == pytest.approx(model.score(text, texts[keeper]), abs=1e-5)
+    assert not model.dedupe(
+        [texts[row] for row in result.kept], threshold=threshold, guard=False
+    ).groups
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "reason"),
+    [
+        ("order 48213 is late", "order 31284 is late", "numbers"),
+        ("send two chairs", "send three chairs", "numbers"),
+        ("the shop is open", "the shop isn’t open", "negation"),
+        ("move it from savings to checking", "move it from checking to savings", "roles"),
+        (
+            "please move it from savings to checking now",
+            "move it to savings from checking",
+            "roles",
+        ),
+        ("send two chairs", "Send 2 chairs!", None),
+        ("the shop is not open", "the shop isn't open", None),
+        ("move it from savings to checking", "move it to checking from savings", None),
+        ("cats and dogs are welcome", "dogs and cats are welcome", None),
+    ],
+)
+def test_the_guard(a, b, reason):
+    result = npsim.dedupe([a, b], threshold=0.5)
+    assert [pair.reason for pair in result.borderline] == [reason] * bool(reason)
+    assert len(result.kept) == 1 + bool(reason) and npsim.dedupe(
+        [a, b], threshold=0.5, guard=False
+    ).kept == [0]
+
+
+@pytest.mark.parametrize("name", ["untrained", "default"])
+def test_a_shared_footer_makes_no_duplicates(models, texts, name):
+    footer = " This message is confidential and meant only for its addressee; if it reached you by mistake, tell the sender and delete it."
+    clean = [*texts[:400], texts[0] + "!"]
+    plain, signed = (
+        models[name].dedupe(rows) for rows in (clean, [text + footer for text in clean])
+    )
+    assert set(signed.kept) >= set(plain.kept) and signed.duplicate_of[-1] == 0
+    assert (
+        len(models[name].dedupe([text + footer for text in clean], guard=False).kept)
+        < len(signed.kept) - 20
+    )
+
+
+def test_a_common_complaint_is_no_footer():
+    complaint = "I cannot log in to my account since the last update of the app"
+    rows = [complaint + ending for ending in ("", ".", "!", "!!", " please", ". Thanks", "?")]
+    assert npsim.dedupe(rows).kept == [0]
+
+
+def test_rows_keep_their_ids_and_columns(run, write):
+    rows = [
+        ["id", "text", "score"],
+        ["007", "hi there", "a"],
+        ["B", "", "b"],
+        ["C", "Hi  there", "c"],
+        ["D", "", "d"],
+        ["E", "hi there!", "e"],
+    ]
+    run("dedupe", write("t.csv", rows), "--threshold", 0.9, "-o", "out.csv")
+    out = read("out.csv")
+    assert [row[:3] for row in out] == rows and out[0][3:] == [
+        "duplicate_of",
+        "npsim_score",
+        "differs",
+    ]
+    assert [row[3] for row in out[1:]] == ["", "", "007", "", "007"] and out[-1][-1] == "[] -> [!]"
+    run("dedupe", "t.csv", "--threshold", 0.9, "--kept-only", "-o", "kept.csv")
+    assert read("kept.csv") == [rows[k] for k in (0, 1, 2, 4)]
+    assert (
+        "also an input" in run("dedupe", "t.csv", "-o", "./t.csv", status=1).stderr
+        and read("t.csv") == rows
+    )
+
+
+def test_one_file_against_another(run, write):
+    new = "a red bus\na blue whale\na blue whale\n"
+    found = json.loads(
+        run(
+            "dedupe",
+            "-",
+            "--against",
+            write("old.txt", "green tea\nA red bus\n"),
+            "--json",
+            stdin=new,
+        ).stdout
+    )
+    assert [row["duplicate_of"] for row in found] == [2, None, None]
+
+
+def test_borderline_pairs_can_be_labelled_and_trained_on(run, write, texts):
+    run("dedupe", write("t.txt", "\n".join(texts)), "--borderline", "b.csv", "-o", "out.csv")
+    header, *pairs = read("b.csv")
+    assert "line 2: the label is missing" in run("train", "b.csv", status=1).stderr
+    write(
+        "b.csv",
+        [header, *([*row[:4], "no" if row[6] == "negation" else "yes", *row[5:]] for row in pairs)],
+    )
+    assert "labels from label" in run("train", "b.csv", "--epochs", 1).stderr
+
+
+@given(
+    corpus=st.lists(phrase, max_size=60),
+    query=phrase,
+    k=st.integers(1, 5),
+    block=st.integers(1, 70),
+)
+def test_search_equals_brute_force(models, corpus, query, k, block):
+    model = models["default"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(nearest, "CORPUS_BLOCK", block)
+        hits = model.search(query, corpus, k)
+    scores = model.score(query, corpus)
+    expected = sorted(
+        (score for score, text in zip(scores, corpus, strict=True) if text and query), reverse=True
+    )[:k]
+    assert [hit.score for hit in hits] == pytest.approx(expected, abs=1e-5)
+    assert [hit.score for hit in hits] == pytest.approx([scores[hit.row] for hit in hits], abs=1e-5)
+
+
+@pytest.fixture
+def compressed(monkeypatch):
+    """Make a small corpus take the path of a large one."""
+    for module in (shortlist, search):
+        monkeypatch.setattr(module, "FLAT_ROWS", 100)
+    monkeypatch.setattr(shortlist, "FLAT_QUERIES", 1)
+    monkeypatch.setattr(nearest, "EXACT_PAIRS", {False: 0, True: 0})
+
+
+def test_the_shortlist_finds_what_exact_search_finds(models, texts, compressed, here):
+    model, queries, corpus = models["default"], texts[:100], texts[100:]
+    model.index(corpus, output="c.index")
+    fast, exact = (
+        model.search(queries, "c.index", k=5),
+        model.search(queries, corpus, k=5, exact=True),
+    )
+    assert (
+        np.mean(
+            [
+                hit.row in [other.row for other in found]
+                for hits, found in zip(exact, fast, strict=True)
+                for hit in hits
+            ]
+        )
+        > 0.97
+    )
+    assert model.dedupe(texts).duplicate_of == model.dedupe(texts, exact=True).duplicate_of
+
+
+def test_an_index_refuses_another_model(models, here):
+    index = models["default"].index(["a cat"], output="c.index")
+    for corpus in (index, "c.index"):
+        with pytest.raises(npsim.NpsimError, match="another model"):
+            models["paper"].search("a", corpus)
+
+
+def test_search_can_answer_no_match(run, write):
+    write(
+        "faq.csv",
+        [
+            ["id", "question", "answer"],
+            ["F1", "How do I reset my password?", "Use the link."],
+            ["F2", "Where is my parcel?", "Track it online."],
+        ],
+    )
+    assert (
+        run("search", "purple elephants", "--corpus", "faq.csv", "--threshold", "auto").stdout
+        == "no match\n"
+    )
+    run(
+        "search",
+        "--queries",
+        write("q.txt", "reset my password\npurple elephants\n"),
+        "--corpus",
+        "faq.csv",
+        "--threshold",
+        "auto",
+        "-o",
+        "out.csv",
+    )
+    assert [row[:-1] for row in read("out.csv")] == [
+        ["text", "rank", "match_id", "match", "match_answer"],
+        ["reset my password", "1", "F1", "How do I reset my password?", "Use the link."],
+        ["purple elephants", "", "", "", ""],
+    ]
+
+
+def test_embed_streams_rows_in_order(run, write, texts, monkeypatch):
+    monkeypatch.setattr("npsim.retrieval.streams.CHUNK", 100)
+    run("embed", write("t.txt", "\n".join(texts)), "-o", "v.npy")
+    np.testing.assert_allclose(np.load("v.npy"), npsim.load().encode(texts), atol=1e-6)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "json", "xlsx", "parquet", "csv.gz"])
+def test_scored_pairs_survive_every_format(suffix, run, write):
+    rows = [
+        ["a", "b"],
+        ["=1+1", 'say "hi",\n\tthen go'],
+        ["<r>x</r>", "http://example.org é"],
+        ["None", "None"],
+    ]
+    run("score", "--pairs", write("p.csv", rows), "-o", f"out.{suffix}")
+    readers = {
+        "xlsx": pd.read_excel,
+        "parquet": pd.read_parquet,
+        "json": pd.read_json,
+        "jsonl": pd.read_json,
+    }
+    options = {"tsv": {"sep": "\t"}, "jsonl": {"lines": True}}.get(suffix, {})
+    out = readers.get(suffix, pd.read_csv)(f"out.{suffix}", **options).fillna("None")
+    assert out[["a", "b"]].values.tolist() == rows[1:]
+    assert out["score"].tolist() == pytest.approx(
+        [npsim.load().score(*row) for row in rows[1:]], abs=1e-5
+    )
+    if suffix == "xlsx":
+        assert openpyxl.load_workbook("out.xlsx").active["A2"].data_type == "s"
+
+
+def test_a_late_bad_row_leaves_no_output(run, write, here):
+    write("p.csv", "a,b\n" + "the cat,the dog\n" * 40_000 + "one,two,three\n")
+    assert (
+        "line 40002"
+        in run("score", "--pairs", "p.csv", "-o", write("out.csv", "old"), status=1).stderr
+    )
+    assert Path("out.csv").read_text() == "old" and len(list(here.iterdir())) == 2

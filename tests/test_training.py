@@ -1,0 +1,172 @@
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import npsim
+from npsim.calibration import fit_calibration
+from npsim.data.layout import Layout
+from npsim.data.pairs import read_pairs
+from npsim.data.splits import hold_out
+from npsim.nn import stepper
+from npsim.nn.losses import SquaredError
+from npsim.thresholds import choose_thresholds
+
+
+def test_the_sample_teaches_negation(models):
+    pairs = ["the door is locked"] * 2, ["the door has been locked up", "the door is not locked"]
+    assert np.diff(models["untrained"].score(*pairs)) > 0 > np.diff(models["default"].score(*pairs))
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "best", "ensemble": 2}])
+def test_the_same_seed_and_threads_give_the_same_bytes(rows, here, monkeypatch, options):
+    monkeypatch.setattr(stepper, "SHARD_WORK", 1)
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        npsim.train(
+            rows, seed=seed, threads=2, epochs=1, encoder="residual", output=name, **options
+        )
+    assert Path("a").read_bytes() == Path("b").read_bytes() != Path("c").read_bytes()
+
+
+def test_the_best_epoch_is_kept_and_patience_ends_the_run(rows):
+    model = npsim.train(rows[:600], dev=rows[600:], preset="paper", epochs=50, patience=2)
+    scores = [epoch["dev"] for epoch in model.history]
+    assert len(scores) == np.argmax(scores) + 3 < 50
+    assert npsim.evaluate(model, rows[600:]).pearson == pytest.approx(max(scores), abs=1e-4)
+
+
+def test_no_text_is_on_both_sides_of_the_split(rows):
+    train, dev = hold_out(read_pairs(rows, Layout()), 0)
+    assert (
+        len(dev) > 150
+        and len(train) + len(dev) == len(rows)
+        and not set(train.texts()) & set(dev.texts())
+    )
+
+
+def test_pairs_that_all_share_a_text_still_split(texts):
+    train, dev = hold_out(
+        read_pairs([("hub", text, k % 2) for k, text in enumerate(texts[:100])], Layout()), 0
+    )
+    assert (len(train), len(dev)) == (80, 20)
+
+
+@pytest.mark.parametrize("count", [2, 5, 50, 400])
+def test_labels_that_teach_nothing_leave_the_untrained_model(rows, count, run, write):
+    labels = [0, 5, *np.random.default_rng(0).integers(0, 6, count - 2)]
+    noise = [(a, b, label) for (a, b, _), label in zip(rows, labels, strict=False)]
+    assert "did not help" in run("train", write("p.csv", noise)).stderr
+    assert not npsim.load("model.safetensors").is_trained
+    assert npsim.train(noise, encoder="lstm", epochs=1).is_trained
+
+
+def test_an_undefined_dev_score_still_gives_a_model(rows):
+    model = npsim.train(
+        rows[:100], dev=[(a, b, 3) for a, b, _ in rows[100:130]], preset="paper", epochs=7
+    )
+    assert len(model.history) == 7 and model.is_trained
+
+
+def test_a_non_finite_loss_costs_no_model(run, write, monkeypatch):
+    monkeypatch.setattr(SquaredError, "backward", lambda self, error: error * np.nan)
+    assert "not finite" in run("train", "-o", write("m", "old"), status=1).stderr
+    assert Path("m").read_text() == "old" and os.listdir() == ["m"]
+
+
+def test_yes_no_labels_get_a_threshold(rows):
+    binary = [(a, b, "yes" if label >= 4 else "no") for a, b, label in rows]
+    model = npsim.train(binary[::2])
+    result = npsim.evaluate(model, binary[1::2])
+    said = (
+        model.score(*zip(*(row[:2] for row in binary[1::2]), strict=True)) >= model.thresholds.match
+    )
+    assert result.accuracy == np.mean(said == [row[2] == "yes" for row in binary[1::2]])
+
+
+@pytest.mark.parametrize("loss", ["log", "hinge", "ramp", "pairwise"])
+def test_matching_pairs_teach_a_mapping_that_the_words_do_not_show(loss, texts):
+    topics = {"refund": "apple", "password": "river", "parcel": "violin", "invoice": "tiger"}
+    pairs = [(f"{text} {topic}", answer) for text in texts[:60] for topic, answer in topics.items()]
+    result = npsim.evaluate(npsim.train(pairs[40:], loss=loss, epochs=3), pairs[:40])
+    assert result.recall_at_1 > 0.9 > 0.6 > result.baselines["untrained mean"]["recall_at_1"]
+    with pytest.raises(npsim.NpsimError, match="matching pairs"):
+        npsim.train([(a, b, k % 2) for k, (a, b) in enumerate(pairs)], loss=loss)
+
+
+def test_pretraining_drops_dev_pairs(rows, run, write):
+    first = write("first.csv", rows[:300] + [(b.upper(), a, label) for a, b, label in rows[-7:]])
+    notes = run(
+        "train",
+        write("p.csv", rows[300:800]),
+        "--dev",
+        write("dev.csv", rows[800:]),
+        "--pretrain",
+        first,
+        "--epochs",
+        1,
+    ).stderr
+    assert "first.csv: dropped 7 pairs" in notes and "Pre-training on first.csv" in notes
+
+
+def test_going_on_from_a_model_never_loses_ground(rows, models):
+    start = models["default"]
+    model = npsim.train(rows, from_model=start, lr=1.0, epochs=2)
+    np.testing.assert_allclose(model.encode("my order"), start.encode("my order"), atol=1e-5)
+    with pytest.raises(npsim.NpsimError, match="hidden"):
+        npsim.train(rows, from_model=start, hidden=7)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize(
+    ("stop", "existing", "saved"),
+    [("SIGINT", False, "m"), ("SIGINT", True, "m.partial"), ("SIGKILL", True, "m.partial")],
+)
+def test_a_stopped_run_leaves_its_best_epoch(stop, existing, saved, write, run):
+    if existing:
+        write("m", "old")
+    program = "import signal, npsim.training.train as t, npsim.cli; signal.signal(2, signal.default_int_handler); t.CHECKPOINT_SECONDS = 0; npsim.cli.main()"
+    command = [sys.executable, "-c", program, *"train -o m --epochs 9999 --patience 9999".split()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("epoch  3"))
+        process.send_signal(getattr(signal, stop))
+        assert "Traceback" not in process.stderr.read()
+    assert not existing or Path("m").read_text() == "old"
+    assert "Going on" in run("train", "--from", saved, "--epochs", 1).stderr
+
+
+def test_tune_prints_a_command_that_gives_its_model(rows, run, write):
+    found = json.loads(
+        run("tune", write("my pairs.csv", rows), "--trials", 3, "--epochs", 2, "--json").stdout
+    )
+    scores = [trial["dev"] for trial in found["trials"]]
+    assert len(set(scores)) == 3 and scores == sorted(scores, reverse=True)
+    again = json.loads(run(*shlex.split(found["command"])[1:], "--json").stdout)
+    assert Path(again["model"]).read_bytes() == Path(found["model"]).read_bytes()
+    assert max(epoch["dev"] for epoch in again["history"]) == scores[0]
+
+
+def test_calibration_recovers_a_curve_and_keeps_the_order():
+    rng = np.random.default_rng(0)
+    raw = rng.random(3000)
+    x, y = fit_calibration(raw, raw**3 + rng.normal(0, 0.1, 3000))
+    assert (np.diff(x) > 0).all() and (np.diff(y) > 0).all() and (y[0], y[-1]) == (0, 1)
+    assert abs(np.interp(raw, x, y) - raw**3).max() < 0.05
+
+
+def test_the_dedupe_threshold_reaches_its_precision_or_says_that_it_cannot_tell():
+    rng = np.random.default_rng(0)
+    scores = rng.random(2000)
+    same = rng.random(2000) < scores
+    thresholds = choose_thresholds(scores, same, 0.98, "dev")
+    threshold, _ = thresholds.dedupe(0.9)
+    assert (
+        0.4 < thresholds.match < 0.6 < threshold < 0.85 and same[scores >= threshold].mean() >= 0.9
+    )
+    threshold, note = choose_thresholds(scores[:15], same[:15], 0.98, "dev").dedupe(0.9)
+    assert threshold >= 0.98 and "too few" in note
