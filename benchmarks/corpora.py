@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from npsim.data.benchmarks import BENCHMARKS, SPLITS, load_pairs
 from npsim.data.downloads import fetch
 from npsim.data.layout import Layout
 from npsim.data.pairs import read_pairs
@@ -27,6 +28,12 @@ def glosses():
     return shuffled(
         part.strip(' "') for line in lines for part in line.partition(" | ")[2].split(";")
     )
+
+
+def sentences():
+    """The glosses and every English sentence of the benchmarks, among which many are near-copies."""
+    sets = [load_pairs(name, split) for name in BENCHMARKS for split in SPLITS] + quora()
+    return shuffled(glosses() + texts_of(sets))
 
 
 def long_texts(words=150):

@@ -127,11 +127,23 @@ def mean():
             untrained(load_vectors(folder)).encode(sample), peer.encode(sample), atol=1e-5
         )
     for name, texts in inputs().items():
-        theirs = (lambda: model2vec(peer.embedding), lambda fresh, texts=texts: fresh.encode(texts))
-        report(
-            f"encode, untrained mean, {name}",
-            race(ours(npsim.load(), texts) | {"model2vec": theirs}),
-        )
+        theirs = {
+            f"model2vec, {how}": (
+                lambda: model2vec(peer.embedding),
+                functools.partial(in_batches, texts, size),
+            )
+            for how, size in (("at once", len(texts)), ("batched", 4096))
+        }
+        report(f"encode, untrained mean, {name}", race(ours(npsim.load(), texts) | theirs))
+
+
+def in_batches(texts, size, peer):
+    if size >= len(texts):
+        return peer.encode(texts)
+    vectors = np.empty((len(texts), peer.dim), np.float32)
+    for first in range(0, len(texts), size):
+        vectors[first : first + size] = peer.encode(texts[first : first + size])
+    return vectors
 
 
 def default():

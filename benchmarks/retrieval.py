@@ -1,5 +1,7 @@
 """`search` and `dedupe` against their peers, and how much their shortlists miss."""
 
+import itertools
+
 import faiss
 import numpy as np
 from semhash import SemHash
@@ -70,7 +72,7 @@ def blocked_numpy(vectors, threshold, block=2000):
 
 
 def dedupe(threshold=0.9):
-    model, texts, found = npsim.load(), corpora.glosses()[:100_000], {}
+    model, texts, found = npsim.load(), corpora.sentences()[:100_000], {}
 
     class SameTable:
         def encode(self, inputs, **options):
@@ -94,6 +96,34 @@ def dedupe(threshold=0.9):
         f"exact {len(exact):,}, npsim {len(ours):,}, SemHash {len(found['SemHash'].filtered):,}"
     )
     report(
-        f"dedupe 100,000 glosses, recall {len(exact & ours) / len(exact):.3f} (duplicates: {counts})",
+        f"dedupe 100,000 sentences, recall {len(exact & ours) / len(exact):.3f} (duplicates: {counts})",
         seconds,
     )
+
+
+def dedupe_recall(sampled=10_000):
+    """Of the duplicates that exist, the share found: a sample of kept rows is searched exactly."""
+    train, dev, _ = corpora.quora()
+    real, models = (
+        corpora.sentences(),
+        {"untrained": npsim.load(), "default": npsim.train(train, dev=dev)},
+    )
+    million = corpora.shuffled(real + corpora.many_texts(1_000_000 - len(real)))
+    for (name, model), texts in itertools.product(models.items(), (real, million)):
+        result, vectors = model.dedupe(texts, guard=False), model.encode(texts)
+        kept, missed = np.array(result.kept), 0
+        vectors, sample = vectors[kept], np.random.default_rng(0).permutation(len(kept))[:sampled]
+        for rows in np.split(sample, range(200, len(sample), 200)):
+            cosines = vectors[rows] @ vectors.T
+            cosines[np.arange(len(rows)), rows] = -1
+            others = kept[cosines.argmax(axis=1)]
+            scores = model.score([texts[k] for k in kept[rows]], [texts[k] for k in others])
+            missed += (
+                scores >= result.threshold
+            ).sum() / 2  # each missed pair can be met from both ends
+        found = len(texts) - len(kept)
+        share = found / (found + missed * len(kept) / len(sample))
+        print(
+            f"| dedupe recall, {name}, {len(texts):,} texts | | {share:.3f} of about {found / share:,.0f} duplicates |",
+            flush=True,
+        )

@@ -1,5 +1,6 @@
 """Every timing: python -m benchmarks.speed [JOB ...]"""
 
+import os
 import pkgutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ JOBS = {
     "latency": "inference:latency",
     "search": "retrieval:search",
     "dedupe": "retrieval:dedupe",
+    "dedupe-recall": "retrieval:dedupe_recall",
     "start-up": "commands:start_up",
     "commands": "commands:every_command",
     "scaling": "commands:scaling",
@@ -27,6 +29,12 @@ if __name__ == "__main__":
         sys.exit(
             max(subprocess.call([sys.executable, "-m", "benchmarks.speed", job]) for job in chosen)
         )
+    if chosen == ["search"]:
+        # FAISS ships an old OpenBLAS, which takes a new processor for an ancient one. Tell it.
+        import numpy  # noqa: F401
+        from threadpoolctl import threadpool_info
+
+        os.environ.setdefault("OPENBLAS_CORETYPE", threadpool_info()[0].get("architecture") or "")
     pkgutil.resolve_name(f"benchmarks.{JOBS[chosen[0]]}")()
 
     from benchmarks.harness import blas_kernels

@@ -21,6 +21,7 @@ from npsim.nn.threads import cores, one_blas_thread
 from npsim.settings import PRESETS, override
 from npsim.text.vectors import load_vectors
 from npsim.training.epochs import Learner, tokenize
+from npsim.training.inputs import prepared
 
 GLOVE = "vectors/glove.840B.300d.sick.txt"
 
@@ -28,6 +29,7 @@ GLOVE = "vectors/glove.840B.300d.sick.txt"
 def epoch(job, strings, labels, source, preset, with_jax=False, rounds=5, **options):
     settings = override(PRESETS[preset], {"epoch_pairs": 0, **options})
     vectors, rng = load_vectors(source, strings), np.random.default_rng(0)
+    vectors = prepared(vectors, settings)
     rows, texts = tokenize(strings, vectors, letters=False)
     table, size = vectors.table[rows].astype(np.float32), settings.batch_size
     network = Network(table.shape[1], settings, rng)

@@ -7,6 +7,7 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from gradcheck.strategies import batches, settings, widths
+from npsim.checking.finite import SMALLEST
 from npsim.checking.pieces import Step, check_encoder, check_head, check_loss
 from npsim.nn import stepper
 from npsim.nn.registry import ENCODERS, HEADS, LOSSES
@@ -75,7 +76,8 @@ def test_float32_is_close_to_float64(preset, seed, tokens):
     exact = double.gradients()
     for name, gradient in single.gradients().items():
         assert gradient.dtype == np.float32, name
-        assert abs(gradient - exact[name]).max() <= 1e-4 * abs(exact[name]).max(), name
+        scale = max(abs(exact[name]).max(), SMALLEST)  # a lone number can cancel to nearly nothing
+        assert abs(gradient - exact[name]).max() <= 1e-4 * scale, name
 
 
 @given(chosen=settings(head=st.sampled_from(list(HEADS))), tokens=batches)

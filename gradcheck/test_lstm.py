@@ -79,9 +79,9 @@ def test_the_kernel_equals_the_plain_lstm(tokens, D, H, reverse, seed):
     dh_tokens = rng.normal(size=(len(texts.values), H))
 
     packed = pack(texts.values, texts.starts, WORDS, reverse)
-    h, *saved = lstm.lstm_forward(table @ W + b, U, *packed[:3], True)
+    h, *saved = lstm.lstm_forward(table @ W + b, U, *packed[:3])
     dh = gather_backward(dh_tokens, packed.node, len(h))
-    dwx, dU, _ = lstm.lstm_backward(dh, *saved, U.T.copy(), *packed[:3], True, WORDS)
+    dwx, dU, _ = lstm.lstm_backward(dh, *saved, U, packed, WORDS)
 
     total = dict.fromkeys(weights, 0)
     for start, end in zip(texts.starts, texts.starts[1:], strict=False):

@@ -228,7 +228,9 @@ def _baselines(
 
     found = {}
     if model.is_trained:
-        mean = untrained(default_vectors() if model.vectors.name == "char" else model.vectors)
+        mean = untrained(
+            default_vectors() if model.vectors.name in ("default", "char") else model.vectors
+        )
         scores = mean.score(pairs.a, pairs.b, threads)
         found["untrained mean"] = values(
             _measures(mean, scores, pairs, corpus, threads, own_threshold(scores))

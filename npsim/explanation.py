@@ -82,7 +82,7 @@ def explain(
     partners = np.zeros(len(words), int)
     spelt = [word for side in words_of([a, b], model.vectors.tokenizer.lower) for word in side]
     if words_a and words_b:
-        texts, firsts = model.tokenize([a, b]), model.vectors.tokenizer.pieces(spelt).starts[:-1]
+        texts, firsts = model.tokenize([a, b]), model.vectors.tokenizer(spelt).tokens.starts[:-1]
         check_alignable(*texts.tokens.lengths)
         importance = np.add.reduceat(_token_importance(model, texts), firsts)
         importance /= importance.sum() or 1

@@ -16,7 +16,7 @@ from npsim.files import PathLike, check_output, write_bytes
 from npsim.model import Model, Trained, as_model
 from npsim.nn.residual import CORRECTION, INPUT_LENGTH
 from npsim.text.tokenizers import LlamaPieces, Tokenizer, WholeWords
-from npsim.text.words import MARKS, ODD_SPACES, PLAIN
+from npsim.text.words import MARKS, PLAIN
 
 try:
     from onnx import TensorProto, helper, numpy_helper
@@ -152,7 +152,7 @@ def _tokenizer_json(tokenizer: Tokenizer) -> str:
     steps = [{"type": "NFKC"}, *(replace(fancy, plain) for fancy, plain in PLAIN.items())]
     steps += [{"type": "Lowercase"}, replace("ς", "σ")] if tokenizer.lower else []
     steps += [
-        replace(f"[\\x00-\\x20\\x7f{ODD_SPACES}]+", " "),
+        replace(r"[\x00-\x20\x7f]+", " "),
         {"type": "Strip", "strip_left": True, "strip_right": True},
     ]
     splits = [

@@ -41,6 +41,7 @@ class Settings(Architecture):
     retrofit: str = setting(
         "", "A lexicon (a word, then its synonyms) to pull the vectors towards."
     )
+    unit_vectors: bool = setting(False, "Scale each token vector to length 1 before training.")
     calibrate: bool = setting(True, "Fit the scores to the labels on dev.")
     precision: float = setting(
         0.9, "Precision that the dedupe threshold aims for.", above=0, below=1
@@ -97,6 +98,7 @@ _PAPER = Settings(
     epoch_pairs=0,
     averaging=0.0,
     dropout=0.5,
+    unit_vectors=True,  # at GloVe's own length of about 6, a rate of 0.01 is too high
     calibrate=False,
 )
 PRESETS = {
@@ -116,7 +118,8 @@ PRESETS = {
         optimizer="adadelta",
         lr=1.0,
         decay=1.0,
-        dropout=0.0,
+        dropout=0.1,
+        unit_vectors=False,
         batch_size=32,
         epochs=60,
         patience=8,

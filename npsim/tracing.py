@@ -51,9 +51,7 @@ class _Recorder(Layer):
             self.units["dh"] = dh  # the cell completes it in place
             return self.cell.backward(dh, saved)
         (c, _, gates), (dwx, dc) = saved[0], self.cell.backward_states(dh, saved)
-        named = dict(
-            zip("gifo", np.split(gates, gates.shape[1] // c.shape[1], axis=1), strict=False)
-        )
+        named = dict(zip("gifo", gates.swapaxes(0, 1), strict=False))
         self.units = {k: named[k] for k in "ifgo" if k in named} | {
             "c": c,
             **self.units,

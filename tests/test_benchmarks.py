@@ -98,7 +98,6 @@ def test_the_organisers_figures(benchmarks):
 def test_the_presets_learn_sick(benchmarks):
     glove = Path(benchmarks, "vectors/glove.840B.300d.sick.txt")
     assert (
-        npsim.evaluate(npsim.train("sick", preset="paper", vectors=glove), "sick:dev").pearson
-        > 0.68
+        npsim.evaluate(npsim.train("sick", preset="paper", vectors=glove), "sick:dev").pearson > 0.8
     )
     assert npsim.evaluate(npsim.train("sick"), "sick:dev").pearson > 0.85

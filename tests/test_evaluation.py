@@ -45,7 +45,7 @@ def test_ranks_and_false_answers():
     pairs = [
         ("reset my password", "password reset"),
         ("red apple", "tax return"),
-        ("apple pie", "red apples"),
+        ("apple pie", "a red apple"),
     ]
     result = npsim.evaluate(None, pairs)
     assert (result.recall_at_1, result.recall_at_5, result.false_answers) == pytest.approx(

@@ -96,7 +96,7 @@ def test_a_shared_footer_makes_no_duplicates(models, texts, name):
 def test_a_common_complaint_is_no_footer():
     complaint = "I cannot log in to my account since the last update of the app"
     rows = [complaint + ending for ending in ("", ".", "!", "!!", " please", ". Thanks", "?")]
-    assert npsim.dedupe(rows).kept == [0]
+    assert npsim.dedupe(rows, threshold=0.9).kept == [0]
 
 
 def test_rows_keep_their_ids_and_columns(run, write):
@@ -173,8 +173,9 @@ def test_search_equals_brute_force(models, corpus, query, k, block):
 def compressed(monkeypatch):
     """Make a small corpus take the path of a large one."""
     for module in (shortlist, search):
-        monkeypatch.setattr(module, "FLAT_ROWS", 100)
-    monkeypatch.setattr(shortlist, "FLAT_QUERIES", 1)
+        monkeypatch.setattr(module, "COMPRESSED_ROWS", 100)
+    monkeypatch.setattr(shortlist, "COMPRESSED_QUERIES", 1)
+    monkeypatch.setattr(shortlist, "GROUPED_ROWS", 1000)
     monkeypatch.setattr(nearest, "EXACT_PAIRS", {False: 0, True: 0})
 
 
@@ -252,7 +253,7 @@ def test_scored_pairs_survive_every_format(suffix, run, write):
     ]
     run("score", "--pairs", write("p.csv", rows), "-o", f"out.{suffix}")
     readers = {
-        "xlsx": pd.read_excel,
+        "xlsx": lambda path: pd.read_excel(path, engine="openpyxl"),
         "parquet": pd.read_parquet,
         "json": pd.read_json,
         "jsonl": pd.read_json,

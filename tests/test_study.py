@@ -20,7 +20,7 @@ def test_a_report_on_one_s_own_data_goes_on_from_finished_cells(rows, run, write
         "--threads",
         1,
     )
-    assert "12 runs to do" in run(*command).stderr
+    assert "16 runs to do" in run(*command).stderr
     figures, page = json.loads(Path("report.json").read_text()), Path("report.html").read_text()
     cells = {(cell["model"], cell["vectors"]): cell for cell in figures["cells"]}
     assert "lack" in cells["LSTM", "tiny.txt"]["not_run"] and "GloVe (not given)" in page

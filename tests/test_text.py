@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import unicodedata
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ import npsim
 from npsim.model import untrained
 from npsim.text.lexicons import retrofit, swap_synonym, wordnet_synonyms
 from npsim.text.vectors import coverage, default_vectors, load_vectors
-from npsim.text.words import MARKS, normalise, words_of
+from npsim.text.words import MARKS, PLAIN, words_of
 
 WORDS = {
     "cat": [1, 0],
@@ -45,7 +46,12 @@ def whole(text):
     """What the library is given: lower case, single spaces, and marks set apart."""
     mark = f"[{re.escape(MARKS)}]"
     text = re.sub(
-        f"(?<![0-9]){mark}|{mark}(?![0-9])", r" \g<0> ", normalise(text).lower().replace("ς", "σ")
+        f"(?<![0-9]){mark}|{mark}(?![0-9])",
+        r" \g<0> ",
+        unicodedata.normalize("NFKC", text)
+        .translate(str.maketrans(PLAIN))
+        .lower()
+        .replace("ς", "σ"),
     )
     return re.sub("[\0- \x7f]+", " ", text).strip(" ")
 
@@ -53,7 +59,8 @@ def whole(text):
 @settings(max_examples=200)
 @given(
     texts=st.lists(
-        st.text(st.one_of(st.characters(), st.sampled_from("ab1 .,<s>▁\0"))), max_size=6
+        st.text(st.one_of(st.characters(codec="utf-8"), st.sampled_from("ab1 .,<s>▁\0"))),
+        max_size=6,
     ),
     many=st.booleans(),
 )

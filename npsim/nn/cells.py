@@ -14,14 +14,14 @@ from npsim.nn.registry import Architecture
 
 class LSTMCell(Layer):
     def __init__(self, D: int, spec: Architecture, rng: np.random.Generator) -> None:
-        H, self.output_gate = spec.hidden, spec.output_gate
+        H = spec.hidden
         b = np.zeros((4 if spec.output_gate else 3) * H)
         b[2 * H : 3 * H] = spec.forget_bias
         self.input = Linear(rng.normal(0, spec.init_scale, (D, len(b))), b)
         self.U = Parameter(rng.normal(0, spec.init_scale, (H, len(b))))
 
     def forward(self, wx: Floats, packed: Packed) -> tuple[Floats, Any]:
-        h, *saved = lstm_forward(wx, self.U.value, *packed[:3], self.output_gate)
+        h, *saved = lstm_forward(wx, self.U.value, packed.steps, packed.row, packed.parent)
         return h, (saved, packed, len(wx))
 
     def backward(self, dh: Floats, saved: Any) -> Floats:
@@ -30,8 +30,7 @@ class LSTMCell(Layer):
     def backward_states(self, dh: Floats, saved: Any) -> tuple[Floats, Floats]:
         """-> dwx, dc. Leaves the whole gradient of each h in dh."""
         (c, h_prev, gates), packed, V = saved
-        U_T = self.U.value.T.copy()  # BLAS is faster on a copy than on a transposed view
-        dwx, dU, dc = lstm_backward(dh, c, h_prev, gates, U_T, *packed[:3], self.output_gate, V)
+        dwx, dU, dc = lstm_backward(dh, c, h_prev, gates, self.U.value, packed, V)
         self.U.grad += dU
         return dwx, dc
 

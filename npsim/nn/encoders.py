@@ -97,9 +97,8 @@ class DeepAveraging(Projection):
     """The mean, then `spec.layers` tanh layers."""
 
     def __init__(self, D: int, spec: Architecture, rng: np.random.Generator) -> None:
-        self.width = spec.hidden
-        inputs = [D] + [spec.hidden] * (spec.layers - 1)
-        self.layers = [Dense(rng.normal(0, K**-0.5, (K, spec.hidden))) for K in inputs]
+        self.width = D
+        self.layers = [Dense(rng.normal(0, D**-0.5, (D, D))) for _ in range(spec.layers)]
 
 
 class LSTM(Encoder):

@@ -1,5 +1,6 @@
 """Heads: the raw similarity of text left[p] and text right[p], for P pairs."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,8 @@ class Manhattan(Head):
         d = distance_forward(encoded.sentences, left, right)  # (10)
         if self.unit:
             d *= self.scale
-            p = 1 + np.exp(self.log_excess.value[0])
-            raw = 1 - np.exp(self.log_a.value[0]) * d**p
+            a, p = _positive(self.log_a), 1 + _positive(self.log_excess)
+            raw = 1 - a * d**p
         else:
             raw = np.exp(-d)  # (11)
         return raw, (encoded.sentences, left, right, d, raw)
@@ -54,7 +55,7 @@ class Manhattan(Head):
     def backward(self, draw: Floats, saved: Any) -> Encoded:
         y, left, right, d, raw = saved
         if self.unit:
-            excess = np.exp(self.log_excess.value[0])
+            excess = _positive(self.log_excess)
             dlog = draw * (raw - 1)  # the gradient of log(a d^p) = log a + p log d
             d = np.where(d > 0, d, 1)  # where d = 0, dlog is 0 too
             self.log_a.grad += dlog.sum()
@@ -63,6 +64,11 @@ class Manhattan(Head):
         else:
             dd = -raw * draw  # (11') the slope of exp(-d) is minus its value
         return Encoded(distance_backward(dd, y, left, right))
+
+
+def _positive(log: Parameter) -> float:
+    """Where NumPy would give infinity, math.exp raises; the training step reports the former."""
+    return math.exp(min(log.value.item(), 700))
 
 
 @kernel

@@ -8,10 +8,12 @@ import numpy as np
 
 from npsim.errors import NpsimError
 from npsim.nn.arrays import Batch, Encoded, Floats, Ints, Texts, distinct
+from npsim.nn.jit import kernel
 from npsim.nn.network import Network
 from npsim.nn.threads import one_blas_thread
 
 BLOCK_TOKENS = 4096  # a block's states should stay in the processor's cache
+FEW_TOKENS = 200  # too few for BLAS to start threads, so it need not be held back
 MAX_ALIGNED = 20_000  # tokens in the shorter text of a pair: aligning takes quadratic time
 
 
@@ -51,13 +53,15 @@ class Member:
             batch = Batch(self.table, rows, starts, needs_tokens, False, None, self.projected)
         return self.network.encode(batch)[0]
 
-    def sentences(self, texts: Texts, out: Floats) -> None:
-        if len(texts.tokens.values) < 200:  # too small for BLAS to start threads
-            out[:] = self.encode(texts).sentences
-            return
-        with one_blas_thread:
+    def sentences(self, texts: Texts, out: Floats | None = None) -> Floats:
+        if out is None and len(texts.tokens.values) < FEW_TOKENS:
+            return self.encode(texts).sentences
+        if out is None:
+            out = np.empty((len(texts), self.network.encoder.width), np.float32)
+        with one_blas_thread if len(texts.tokens.values) >= FEW_TOKENS else nullcontext():
             for first, last in blocks(texts.tokens.starts, BLOCK_TOKENS):
                 out[first:last] = self.encode(texts.cut(first, last)).sentences
+        return out
 
 
 class Ensemble:
@@ -72,10 +76,13 @@ class Ensemble:
         return [np.empty((count, self.width), np.float32) for _ in self.members]
 
     def embed(self, texts: Texts, out: list[Floats] | None = None) -> Embedded:
-        vectors = out or self.empty(len(texts))
-        for member, y in zip(self.members, vectors, strict=True):
-            member.sentences(texts, y)
-        return Embedded(texts, vectors)
+        return Embedded(
+            texts,
+            [
+                member.sentences(texts, out[k] if out else None)
+                for k, member in enumerate(self.members)
+            ],
+        )
 
     def compare_pairs(self, texts: Texts) -> Floats:
         """Raw scores of text 2p against text 2p + 1."""
@@ -85,23 +92,22 @@ class Ensemble:
 
     def compare(self, a: Embedded, left: Ints, b: Embedded, right: Ints) -> Floats:
         """Raw scores of a[left] against b[right]: +inf for equal texts, -inf for a blank one."""
-        keys_a, keys_b = a.texts.keys[left], b.texts.keys[right]
         if self.needs_tokens:
             raw = self._align(a, left, b, right)
         else:
             if a is not b:
                 a, left, right = _side_by_side(a, left, b, right)
+                b = a
             raw = self._mean([Encoded(y) for y in a.vectors], a.texts, left, right)
-        raw[keys_a == keys_b] = np.inf
-        raw[np.logical_and(keys_a, keys_b) == 0] = -np.inf
-        return raw
+        return _with_rules(raw, a.texts.keys, left, b.texts.keys, right)
 
     def _mean(self, encoded: list[Encoded], texts: Texts, left: Ints, right: Ints) -> Floats:
-        raws = [
-            member.network.head.forward(y, texts, left, right)[0]
-            for member, y in zip(self.members, encoded, strict=True)
-        ]
-        return raws[0] if len(raws) == 1 else np.mean(raws, axis=0)
+        if len(encoded) == 1:
+            return self.members[0].network.head.forward(encoded[0], texts, left, right)[0]
+        pairs = zip(self.members, encoded, strict=True)
+        return np.mean(
+            [member.network.head.forward(y, texts, left, right)[0] for member, y in pairs], axis=0
+        )
 
     def _align(self, a: Embedded, left: Ints, b: Embedded, right: Ints) -> Floats:
         """Token vectors are too large to keep, so each block of pairs encodes its texts again."""
@@ -110,12 +116,23 @@ class Ensemble:
         check_alignable(*lengths)
         a, b = Embedded(a.texts, []), Embedded(b.texts, [])
         raw, starts = np.empty(len(left), np.float32), np.append(0, np.add(*lengths).cumsum())
-        with one_blas_thread if starts[-1] >= 200 else nullcontext():
+        with one_blas_thread if starts[-1] >= FEW_TOKENS else nullcontext():
             for first, last in blocks(starts, BLOCK_TOKENS):
                 both, *sides = _side_by_side(a, left[first:last], b, right[first:last])
                 encoded = [member.encode(both.texts, True) for member in self.members]
                 raw[first:last] = self._mean(encoded, both.texts, *sides)
         return raw
+
+
+@kernel
+def _with_rules(raw: Floats, keys_a: Ints, left: Ints, keys_b: Ints, right: Ints) -> Floats:
+    for p in range(len(raw)):
+        a, b = keys_a[left[p]], keys_b[right[p]]
+        if a == 0 or b == 0:
+            raw[p] = -np.inf
+        elif a == b:
+            raw[p] = np.inf
+    return raw
 
 
 def _side_by_side(a: Embedded, left: Ints, b: Embedded, right: Ints) -> tuple[Embedded, Ints, Ints]:

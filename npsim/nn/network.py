@@ -8,7 +8,7 @@ from npsim.nn.arrays import Batch, Encoded, Floats, Ints, Texts, distinct
 from npsim.nn.encoders import Encoder
 from npsim.nn.heads import Head
 from npsim.nn.layer import Layer
-from npsim.nn.ops import gather_forward, unit_backward, unit_forward
+from npsim.nn.ops import gather_forward, gather_masked, unit_backward, unit_forward
 from npsim.nn.registry import ENCODERS, HEADS, Architecture, lookup
 
 
@@ -24,10 +24,10 @@ class Network(Layer):
     ) -> tuple[Batch, Ints]:
         """The batch for some texts, with dropout applied, and the table rows that it holds."""
         used, rows = distinct(texts.tokens.values, len(table))
-        x, kept = gather_forward(table, used), None
-        if mask is not None:
-            x *= mask
-            kept = mask.nonzero()[0]
+        if mask is None:
+            x, kept = gather_forward(table, used), None
+        else:
+            x, kept = gather_masked(table, used, mask), mask.nonzero()[0]
         return Batch(x, rows, texts.tokens.starts, self.head.needs_tokens, needs_dx, kept), used
 
     def encode(self, batch: Batch) -> tuple[Encoded, Any]:

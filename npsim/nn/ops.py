@@ -11,6 +11,16 @@ def gather_forward(x: Floats, rows: Ints) -> Floats:
     return x.take(rows, axis=0)
 
 
+@kernel
+def gather_masked(x: Floats, rows: Ints, mask: Floats) -> Floats:
+    """x[rows] * mask in one pass."""
+    y = np.empty((len(rows), len(mask)), x.dtype)
+    for n, row in enumerate(rows):
+        for j in range(len(mask)):
+            y[n, j] = x[row, j] * mask[j]
+    return y
+
+
 def gather_backward(dy: Floats, rows: Ints, V: int) -> Floats:
     """A row that was read twice gets both gradients.  dy: (N, K) -> dx: (V, K)"""
     dx = np.zeros((V, dy.shape[1]), dy.dtype)

@@ -25,9 +25,11 @@ class Level(Layer):
 
     def forward(self, batch: Batch) -> tuple[Batch, Any]:
         runs, projected = [], batch.projected or self.project(batch)
-        for reverse, (cell, (wx, _)) in enumerate(zip(self.cells, projected, strict=True)):
-            packed = pack(batch.rows, batch.starts, len(wx), bool(reverse))
-            runs.append((*cell.forward(wx, packed), packed.node))
+        for k, cell in enumerate(self.cells):
+            wx = projected[k][0]
+            packed = pack(batch.rows, batch.starts, len(wx), reverse=k == 1)
+            h, saved = cell.forward(wx, packed)
+            runs.append((h, saved, packed.node))
         if len(runs) == 1 and not self.skip:
             y, _, rows = runs[0]
         else:

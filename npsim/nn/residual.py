@@ -36,27 +36,33 @@ class Residual(Encoder):
 
     def forward(self, batch: Batch) -> tuple[Encoded, Any]:
         x, rows, starts = batch[:3]
-        unit = (x, None) if batch.projected else unit_forward(x, INPUT_LENGTH)
-        states, saved_stack = self.stack.forward(batch._replace(x=unit[0]))
+        if batch.projected:  # it stands for the LSTM's input, so that need not be made
+            unit, (states, saved_stack) = None, self.stack.forward(batch)
+        else:
+            unit = unit_forward(x, INPUT_LENGTH)
+            states, saved_stack = self.stack.forward(batch._replace(x=unit[0]))
         h, nodes = states[:2]
-        w = 1 + np.tanh(h.dot(self.G.value) / 2)[nodes]  # (N,)
-        s = np.full(len(w), CORRECTION, x.dtype)
+        w = 1 + np.tanh(0.5 * h.dot(self.G.value)).take(nodes)  # (N,)
+        s = np.empty_like(w)
+        s.fill(CORRECTION)
 
         # v is linear in x and h, so P is applied to each text's sum of h, not to every token.
         # For v itself, each token is a text of its own.
-        groupings = [starts, np.arange(len(w) + 1)] if batch.needs_tokens else [starts]
-        h_sums = [pool_forward(h, nodes, groups, s) for groups in groupings]
-        outputs = [pool_forward(x, rows, groups, w) for groups in groupings]
-        for y, h_sum in zip(outputs, h_sums, strict=True):
+        outputs, sums = [], []
+        for groups in (starts, np.arange(len(w) + 1)) if batch.needs_tokens else (starts,):
+            h_sum = pool_forward(h, nodes, groups, s)
+            y = pool_forward(x, rows, groups, w)
             y += h_sum.dot(self.P.value)
-        return Encoded(*outputs), (batch, unit, saved_stack, h, nodes, w, s, groupings, h_sums)
+            outputs.append(y)
+            sums.append((groups, h_sum))
+        return Encoded(*outputs), (batch, unit, saved_stack, h, nodes, w, s, sums)
 
     def backward(self, dy: Encoded, saved: Any) -> Floats:
-        batch, unit, saved_stack, h, nodes, w, s, groupings, h_sums = saved
+        batch, unit, saved_stack, h, nodes, w, s, sums = saved
         dx: Any = 0
         dw: Any = 0
         dh: Any = 0
-        for dv, groups, h_sum in zip(dy, groupings, h_sums, strict=False):
+        for dv, (groups, h_sum) in zip(dy, sums, strict=False):
             self.P.grad += h_sum.T @ dv
             dh = dh + pool_backward(dv @ self.P.value.T, h, nodes, groups, s)[0]
             dx_part, dw_part = pool_backward(dv, batch.x, batch.rows, groups, w)

@@ -13,8 +13,9 @@ from npsim.nn.ops import gather_backward
 from npsim.nn.optimizers import clip_factor
 from npsim.nn.threads import run_all
 
-# Handing work to another thread only pays above about this many tokens times parameters.
-SHARD_WORK = 50_000_000
+# Threads take turns at each shard's Python, so the best number of shards grows only with the root
+# of the work (tokens times parameters). Two pay from four times this much.
+SHARD_WORK = 25_000_000
 ONE_ROW = np.zeros(1, np.int64)
 
 
@@ -67,7 +68,7 @@ class Stepper:
     def gradient(self, texts: Texts, labels: Floats, mask: Floats | None = None) -> Gradient:
         """Split the batch by its size alone, never by timing, so that runs repeat bit for bit."""
         work = len(texts.tokens.values) * len(self.weights)
-        shards = min(self.threads, len(labels), work // SHARD_WORK)
+        shards = min(self.threads, len(labels), math.isqrt(work // SHARD_WORK))
         if shards <= 1:
             return self._shard(0, texts, labels, mask)
         while len(self.replicas) < shards:

@@ -39,17 +39,12 @@ def own_words(texts: Sequence[str]) -> dict[int, str]:
 
     own = {}
     for number, (words, hashes) in enumerate(hashed if common else []):
-        spread = np.ones(len(words.of_text.values), np.int64)  # how many texts share each word
-        for size, (values, counts) in common.items():
-            runs, firsts = _runs(words, hashes, size)
-            found = np.isin(runs, values)
-            for offset in range(size):
-                places = firsts[found] + offset
-                spread[places] = np.maximum(
-                    spread[places], counts[values.searchsorted(runs[found])]
-                )
         spelt = np.array([word.decode() for word in words.distinct], object)
-        polite = np.array([word in PLEASANTRIES for word in spelt])[words.of_text.values]
+        polite, mark = (
+            np.array([word in kind for word in spelt])[words.of_text.values]
+            for kind in (PLEASANTRIES, set(MARKS))
+        )
+        spread = _spread(words, hashes, common, mark)
         starts, lengths = words.of_text.starts, words.of_text.lengths
         rarest = np.minimum.reduceat(np.where(polite, 2**40, spread), starts[:-1]).repeat(lengths)
         shared = spread >= np.maximum(FEWEST_TEXTS, 3 * rarest)
@@ -57,6 +52,25 @@ def own_words(texts: Sequence[str]) -> dict[int, str]:
             span = slice(starts[row], starts[row + 1])
             own[number * CHUNK + row] = " ".join(spelt[words.of_text.values[span][~shared[span]]])
     return own
+
+
+def _spread(words: Words, hashes: Ints, common: dict[int, tuple[Ints, Ints]], mark: Ints) -> Ints:
+    """How many texts share each word, as a part of a common run."""
+    found = []
+    for size, (values, counts) in common.items():
+        runs, firsts = _runs(words, hashes, size)
+        known = np.isin(runs, values) & ~mark[firsts]  # the full stop before a footer is not of it
+        found.append(
+            (firsts[known, None] + np.arange(size), counts[values.searchsorted(runs[known])])
+        )
+    widest, spread = np.ones((2, len(mark)), np.int64)
+    for places, counts in found:
+        np.maximum.at(widest, places.ravel(), counts.repeat(places.shape[1]))
+    for places, counts in found:
+        # A last word that several texts happen to share makes a common run with the footer too.
+        whole = 1.5 * counts >= widest[places].max(axis=1)
+        np.maximum.at(spread, places[whole].ravel(), counts[whole].repeat(places.shape[1]))
+    return spread
 
 
 def _chunks(texts: Sequence[str]) -> Iterator[Words]:

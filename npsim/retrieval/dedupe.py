@@ -33,7 +33,6 @@ from npsim.thresholds import check_threshold
 
 CANDIDATES = 8
 BLOCK = {False: 256, True: 24}  # rows compared with each other; by whether the head aligns tokens
-LISTS = 16  # of the shortlist: a duplicate is near enough that few need scanning
 
 log = logging.getLogger("npsim")
 
@@ -214,13 +213,13 @@ class _Merger:
     def _shortlist(self, exact: bool, queries: int, pairs: int) -> Shortlist | None:
         if exact or nearest.is_small(self.model.ensemble, pairs):
             return None
-        return Shortlist.empty(self.embedded, queries, self.threads)
+        return Shortlist.empty(self.embedded, queries, self.threads, near=True)
 
     def _best(self, block: Ints, among: Ints, shortlist: Shortlist | None) -> Nearest:
         ensemble, embedded = self.model.ensemble, self.embedded
         if shortlist is None:
             return nearest.exact(ensemble, embedded, block, embedded, among, CANDIDATES)
-        rows = shortlist.candidates(embedded, block, 2 * CANDIDATES, self.threads, LISTS)
+        rows = shortlist.candidates(embedded, block, 2 * CANDIDATES, self.threads)
         return nearest.rescore(ensemble, embedded, block, embedded, rows)
 
     def _settle(self, block: Ints, *found: Nearest) -> None:

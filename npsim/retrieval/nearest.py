@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npsim.nn.arrays import Floats, Ints
+from npsim.nn.heads import Cosine
 from npsim.nn.inference import Embedded, Ensemble
 from npsim.nn.threads import run_all
 from npsim.retrieval.shortlist import Shortlist
@@ -25,8 +26,9 @@ def is_small(ensemble: Ensemble, pairs: int) -> bool:
 
 
 def shortlisted(ensemble: Ensemble, k: int) -> int:
-    """How many candidates it takes to hold the head's best k. Aligning strays further from them."""
-    return (3 * k + 20) * (3 if ensemble.needs_tokens else 1)
+    """How many candidates hold 99% of the head's best k. A cosine ranks as the shortlist does."""
+    cosine = isinstance(ensemble.members[0].network.head, Cosine)
+    return (3 * k + 20) * (4 if ensemble.needs_tokens else 1 if cosine else 2)
 
 
 def best_of(k: int, *parts: Nearest) -> Nearest:

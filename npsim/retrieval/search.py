@@ -19,7 +19,7 @@ from npsim.nn.inference import Embedded
 from npsim.nn.threads import thread_count
 from npsim.progress import progress
 from npsim.retrieval.nearest import is_small, nearest
-from npsim.retrieval.shortlist import FLAT_ROWS, Shortlist
+from npsim.retrieval.shortlist import COMPRESSED_ROWS, Shortlist
 from npsim.text.inputs import as_texts
 from npsim.thresholds import check_threshold
 
@@ -61,9 +61,7 @@ class Index:
         model, threads, floor = self.model, thread_count(threads), _floor(self.model, k, threshold)
         asked, shortlist = model.embed(as_texts(queries), threads), None
         if not exact and (self.shortlist or not is_small(model.ensemble, len(asked) * len(self))):
-            self.shortlist = shortlist = self.shortlist or Shortlist.of(
-                self.embedded, len(asked), threads
-            )
+            shortlist = self.shortlist or Shortlist.of(self.embedded, len(asked), threads)
         rows, raw = nearest(model.ensemble, asked, self.embedded, k, threads, shortlist)
         ids, texts = self.ids, self.texts
         hits = [
@@ -76,13 +74,18 @@ class Index:
         ]
         return hits[0] if isinstance(queries, str) else hits
 
+    def prepare(self, threads: int | None) -> None:
+        """Build the shortlist now, if the corpus is large enough to gain from one."""
+        if self.shortlist is None and len(self) >= COMPRESSED_ROWS:
+            self.shortlist = Shortlist.of(self.embedded, math.inf, thread_count(threads))
+
     def save(self, path: PathLike) -> None:
         rows = json.dumps(
             [self.texts, list(self.ids), self.others], ensure_ascii=False, default=str
         )
         tensors = {"rows": storage.text_tensor(rows)}
         tensors |= {f"vectors.{k}": vectors for k, vectors in enumerate(self.embedded.vectors)}
-        if self.shortlist and hasattr(self.shortlist.index, "nlist"):
+        if self.shortlist:
             tensors["shortlist"] = self.shortlist.to_bytes()
         storage.write(path, "index", {"model": self.model.fingerprint}, tensors)
 
@@ -99,8 +102,7 @@ def index(
     if output:
         check_output(output, corpus, model)
     built = _open(corpus, as_model(model), Layout(**layout), threads)
-    if built.shortlist is None and len(built) >= FLAT_ROWS:
-        built.shortlist = Shortlist.of(built.embedded, math.inf, thread_count(threads))
+    built.prepare(threads)
     if output:
         built.save(output)
     return built
@@ -202,6 +204,8 @@ def search_file(
         for batch in progress(
             batched(zip(source.rows(), source.texts(), strict=True), QUERY_BATCH), "Searching"
         ):
+            if len(batch) == QUERY_BATCH and not exact:
+                opened.prepare(threads)
             found = opened.search([text for _, text in batch], k, threshold, exact, threads)
             for ((_, cells), _), hits in zip(batch, found, strict=True):
                 for rank, hit in enumerate(hits, 1):

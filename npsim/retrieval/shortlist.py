@@ -1,44 +1,55 @@
 """Candidates by Euclidean distance between sentence vectors, from FAISS. The head rescores them."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from npsim.nn.arrays import Floats, Ints
+from npsim.nn.arrays import Ints
 from npsim.nn.inference import Embedded
 from npsim.nn.threads import pool
 
-FLAT_ROWS = 20_000  # a smaller corpus is scanned whole, in float32
-FLAT_QUERIES = 2000  # and so is any corpus for so few queries, since compressing it would not pay
-ROWS_PER_LIST = 400
+# Measured: below these sizes a step does not repay its set-up.
+COMPRESSED_ROWS, COMPRESSED_QUERIES, GROUPED_ROWS = 10_000, 300, 40_000
+ROWS_PER_GROUP, SCANNED_GROUPS = 600, 40
 ADD_BLOCK = 50_000
 
 
 class Shortlist:
-    """Large corpora are grouped into lists and compressed, and a query scans the nearest lists.
-
-    `probes` is the share of the lists scanned, and `extra` the candidates beyond those wanted.
-    """
+    """A small corpus is scanned as it is, and a larger one compressed to 2 bits a column."""
 
     def __init__(self, index: Any) -> None:
         self.index = index
 
     @classmethod
-    def empty(cls, corpus: Embedded, queries: float, threads: int) -> "Shortlist":
-        """Shaped for a corpus, but holding none of its rows yet."""
+    def empty(
+        cls, corpus: Embedded, queries: float, threads: int, near: bool = False
+    ) -> "Shortlist":
+        """Shaped for a corpus, but holding none of its rows yet.
+
+        With `near`, only close rows matter. Then the rows are grouped too, and a query scans only
+        the nearest groups, which keeps the cost of comparing a file with itself near linear.
+        """
         import faiss
 
         vectors = corpus.vectors[0]
         rows, width = vectors.shape
-        if rows < FLAT_ROWS or queries < FLAT_QUERIES or width % 2:
+        if rows < COMPRESSED_ROWS or queries < COMPRESSED_QUERIES or width % 2:
             return cls(faiss.index_factory(width, "IDMap,Flat"))
-        lists = rows // ROWS_PER_LIST
-        index = faiss.index_factory(width, f"IVF{lists},PQ{width // 2}x4fs")
-        index.cp.niter, index.cp.min_points_per_centroid = 6, 1
-        index.pq.cp.niter, index.pq.cp.max_points_per_centroid = 8, 128
-        sample = np.random.default_rng(0).choice(rows, min(rows, 40 * lists), replace=False)
+        groups = rows // ROWS_PER_GROUP if near and rows >= GROUPED_ROWS else 0
+        codes = f"PQ{width // 2}x4fs"
+        if groups:  # the groups' centres are scanned in compressed form too
+            index = faiss.index_factory(width, f"IVF{groups}({codes}),{codes}")
+            index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = SCANNED_GROUPS, 5, 1
+            compressed = [index, faiss.downcast_index(index.quantizer)]
+        else:
+            index = faiss.index_factory(width, f"IDMap,{codes}")
+            compressed = [faiss.downcast_index(index.index)]
+        for part in compressed:
+            part.pq.cp.niter, part.pq.cp.min_points_per_centroid = 8, 1
+        sample = np.random.default_rng(0).choice(
+            rows, min(rows, max(4000, 20 * groups)), replace=False
+        )
         _in_pool(lambda: index.train(vectors[sample]), threads)
         return cls(index)
 
@@ -53,17 +64,11 @@ class Shortlist:
         rows = rows[corpus.texts.keys[rows] != 0]
         _in_pool(lambda: self.index.add_with_ids(corpus.vectors[0][rows], rows), threads)
 
-    def candidates(
-        self, queries: Embedded, asked: Ints, count: int, threads: int, lists: int | None = None
-    ) -> Ints:
-        """-> (len(asked), count) rows, padded with -1. `lists` is how many to scan."""
-        import faiss
-
-        options = None
-        if hasattr(self.index, "nlist"):
-            options = faiss.SearchParametersIVF(nprobe=lists or math.ceil(0.5 * self.index.nlist))
-        vectors: Floats = queries.vectors[0][asked]
-        return _in_pool(lambda: self.index.search(vectors, count, params=options)[1], threads)
+    def candidates(self, queries: Embedded, asked: Ints, count: int, threads: int) -> Ints:
+        """-> (len(asked), count) rows, padded with -1."""
+        if not self.index.ntotal or not len(asked):
+            return np.full((len(asked), count), -1)
+        return _in_pool(lambda: self.index.search(queries.vectors[0][asked], count)[1], threads)
 
     def to_bytes(self) -> Any:
         import faiss

@@ -20,11 +20,13 @@ from npsim.text.vectors import Vectors
 from npsim.training.train import train
 from npsim.workers import workers
 
-# The study gives no way to score its sum, so both readings are run.
-STUDY = {
+# The study does not say whether it scales its vectors, or how it scores its sum: all readings run.
+_SUM = {"preset": "paper", "encoder": "sum", "unit_vectors": False}
+STUDY: dict[str, dict[str, Any]] = {
     "LSTM": {"preset": "paper"},
-    "sum": {"preset": "paper", "encoder": "sum", "head": "cosine"},
-    "sum, exp(-L1)": {"preset": "paper", "encoder": "sum"},
+    "LSTM, unscaled": {"preset": "paper", "unit_vectors": False},
+    "sum": _SUM | {"head": "cosine"},
+    "sum, exp(-L1)": _SUM,
 }
 _COMPARED = {
     "head": "cosine",

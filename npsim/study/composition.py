@@ -85,7 +85,7 @@ def composition_table(vectors: Vectors, ratings: Ratings) -> dict[str, dict[str,
     results: dict[str, dict[str, float]] = {name: {} for name in FUNCTIONS}
     for kind, rated in ratings.items():
         pairs = sorted(rated)
-        pieces = vectors.tokenizer.pieces([word for pair in pairs for word in pair])
+        pieces = vectors.tokenizer([word for pair in pairs for word in pair]).tokens
         words = np.add.reduceat(table[pieces.values], pieces.starts[:-1])
         u, v = words[0::2], words[1::2]
         near = np.argsort(-u @ unit.T, axis=1)[:, 1:21]  # the nearest of all is u itself

@@ -12,15 +12,17 @@ from npsim.study import published
 
 Figures = dict[str, Any]
 
-METHOD = """One LSTM of 50 units reads both texts, and the score is exp(-L1) of its last states. It is trained
-with Adam at a rate of 0.01 and a decay of 0.98, in batches of 30, with dropout 0.5, for at most 10 epochs with a
-patience of 5. Where the study is silent, these runs use squared error, a clipping norm of 1, N(0, 0.02) weights, a
-forget bias of 2.5, and one dropout mask per batch on the input vectors. The sum is scored by cosine, and again by
-exp(-L1). Character vectors are trained; all others are frozen. The baseline is the cosine of lower-cased word counts.
-The vectors called default are WordLlama's 256-d wordpieces. No dev or test pair is trained on."""
-SOURCES = """Published figures: Espinosa, An Empirical Study on End-to-End Sentence Modelling; Mueller and
-Thyagarajan 2016; Mitchell and Lapata 2010. Data: SICK (Marelli et al. 2014), PIT (Xu et al. 2015) and SemEval STS
-(Agirre et al. 2012 to 2016), each under its own terms."""
+METHOD = """One LSTM of 50 units reads both texts, and the score is exp(-L1) of its last states.
+It is trained with Adam at a rate of 0.01 and a decay of 0.98, in batches of 30, with dropout 0.5,
+for at most 10 epochs with a patience of 5. Where the study is silent, these runs use squared error,
+a clipping norm of 1, N(0, 0.02) weights, a forget bias of 2.5, one dropout mask per batch on the
+input vectors, and input vectors scaled to length 1 (or, in the rows marked unscaled, as they come).
+The sum is scored by cosine, and again by exp(-L1). Character vectors are trained; all others are
+frozen. The baseline is the cosine of lower-cased word counts. The vectors called default are
+WordLlama's 256-d wordpieces. No dev or test pair is trained on."""
+SOURCES = """Published figures: Espinosa, An Empirical Study on End-to-End Sentence Modelling;
+Mueller and Thyagarajan 2016; Mitchell and Lapata 2010. Data: SICK (Marelli et al. 2014), PIT (Xu et
+al. 2015) and SemEval STS (Agirre et al. 2012 to 2016), each under its own terms."""
 
 
 def render(figures: Figures) -> str:
@@ -170,7 +172,7 @@ def _examples(figures: Figures) -> Iterator[str]:
     models = {
         key: cells
         for key, cells in _rows(figures, "study", "presets").items()
-        if key[0] not in ("baseline", "sum, exp(-L1)")
+        if key[0] != "baseline" and "," not in key[0]
     }
     examples = [
         (k, *example)

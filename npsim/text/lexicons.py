@@ -50,13 +50,13 @@ def _records(path: Path) -> list[list[str]]:
     return [line.partition("|")[0].split() for line in lines if line and not line.startswith(" ")]
 
 
-def swap_synonym(text: str, synonyms: dict[str, list[str]], rng: np.random.Generator) -> str | None:
-    """The text with one word replaced, or None if no word has a synonym."""
+def swap_synonym(text: str, synonyms: dict[str, list[str]], rng: np.random.Generator) -> str:
+    """The text with one word replaced, or nothing if no word has a synonym."""
     places = [
         found for found in re.finditer(r"(?<![\w'-])[a-z]+(?![\w'-])", text) if found[0] in synonyms
     ]
     if not places:
-        return None
+        return ""
     found = places[rng.integers(len(places))]
     others = synonyms[found[0]]
     return text[: found.start()] + others[rng.integers(len(others))] + text[found.end() :]
@@ -75,7 +75,7 @@ def retrofit(vectors: Vectors, lexicon: str, rounds: int = 10) -> tuple[Vectors,
     except (OSError, UnicodeError) as error:
         raise NpsimError(f"Cannot read the lexicon {lexicon}: {error}") from error
     words = sorted({word for line in lines for word in line if word.isalpha()})
-    pieces = vectors.tokenizer.pieces(words)
+    pieces = vectors.tokenizer(words).tokens
     firsts = zip(words, pieces.values[pieces.starts[:-1]].tolist(), pieces.lengths, strict=True)
     row = {
         word: first
@@ -102,6 +102,4 @@ def retrofit(vectors: Vectors, lexicon: str, rounds: int = 10) -> tuple[Vectors,
     for _ in range(rounds):
         unit[moved] = (original[moved] + mean_of[moved] @ unit) / 2
     table[moved] = (unit * norm / (np.linalg.norm(unit, axis=1, keepdims=True) + 1e-12))[moved]
-    return Vectors(
-        f"{vectors.name}, retrofitted", vectors.tokenizer, table.astype(vectors.table.dtype)
-    ), len(moved)
+    return Vectors(vectors.name, vectors.tokenizer, table.astype(vectors.table.dtype)), len(moved)

@@ -10,10 +10,60 @@ import numpy as np
 
 from npsim.nn.arrays import Ints, Ragged, Texts
 from npsim.nn.jit import kernel
-from npsim.text.words import split
+from npsim.text.words import WordNumbers, split
 
-CACHED_WORDS = 300_000
-SPELLING = 64  # letters: a longer run, such as a Chinese sentence, is unlikely to come again
+CACHED_TOKENS = 1_000_000
+END_OF_WORD = -1
+
+
+class _Cache:
+    """The rows of every word seen so far: word w has rows[starts[w]:starts[w + 1]]."""
+
+    def __init__(self) -> None:
+        self.numbers, self.count = WordNumbers(), 0
+        self.rows, self.starts = np.empty(1024, np.int32), np.zeros(1025, np.int64)
+
+    def add(self, rows: Any) -> None:
+        """The next words' rows, each word ending in END_OF_WORD."""
+        if (needed := self.starts[self.count] + len(rows)) > len(self.rows):
+            self.rows, self.starts = (
+                np.resize(self.rows, 2 * needed),
+                np.resize(self.starts, 2 * needed + 1),
+            )
+        self.count = _append(self.rows, self.starts, self.count, np.asarray(rows, np.int32))
+
+    def expand(self, words: Ragged) -> Ragged:
+        return Ragged(*_expand(self.rows, self.starts, words.values, words.starts))
+
+
+@kernel
+def _append(rows: Ints, starts: Ints, count: int, new: Ints) -> int:
+    end = starts[count]
+    for row in new:
+        if row == END_OF_WORD:
+            count += 1
+            starts[count] = end
+        else:
+            rows[end] = row
+            end += 1
+    return count
+
+
+@kernel
+def _expand(rows: Ints, begins: Ints, words: Ints, starts: Ints) -> tuple[Ints, Ints]:
+    """Replace each word of each text by its rows."""
+    total = 0
+    for word in words:
+        total += begins[word + 1] - begins[word]
+    tokens, token_starts = np.empty(total, np.int64), np.zeros(len(starts), np.int64)
+    count = 0
+    for text in range(len(starts) - 1):
+        for n in range(starts[text], starts[text + 1]):
+            for j in range(begins[words[n]], begins[words[n] + 1]):
+                tokens[count] = rows[j]
+                count += 1
+        token_starts[text + 1] = count
+    return tokens, token_starts
 
 
 class Tokenizer:
@@ -25,81 +75,51 @@ class Tokenizer:
 
     def __init__(self, definition: str) -> None:
         self.definition = definition
-        self._cache: dict[bytes, bytes] = {}  # word -> its rows as int32, each word ending in -1
+        # A thread takes a cache out while it works, so none is ever shared or seen half updated.
+        self._idle: list[_Cache] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.definition,)
 
     def clear_cache(self) -> None:
-        self._cache = {}
+        self._idle = []
 
     def vocabulary(self) -> dict[str, int]:
         """The row of each token."""
         raise NotImplementedError
 
     def rows_of(self, words: list[str]) -> list[int] | Ints:
-        """The rows of each word, at least one, followed by -1."""
+        """The rows of each word, at least one, followed by END_OF_WORD."""
         raise NotImplementedError
 
     def __call__(self, texts: Sequence[str], letters: bool = False) -> Texts:
-        distinct, of_text, keys = split(texts, self.lower)
-        tokens = _expand(self._cached_rows(distinct), of_text.values, of_text.starts)
-        if not letters:
-            return Texts(Ragged(*tokens), keys)
-        spelt = np.frombuffer(b" \0".join([*distinct, b""]), np.uint8).astype(np.int32)
-        spelt[spelt == 0] = -1
-        spelt.flags.writeable = False
-        return Texts(Ragged(*tokens), keys, Ragged(*_expand(spelt, of_text.values, of_text.starts)))
-
-    def pieces(self, words: Sequence[str]) -> Ragged:
-        """The rows of each of some words that are already split."""
-        rows = self._cached_rows([word.encode() for word in words])
-        return Ragged(*_expand(rows, np.arange(len(words)), np.arange(len(words) + 1)))
+        try:
+            cache = self._idle.pop()
+        except IndexError:
+            cache = _Cache()
+            cache.add(self.rows_of([""]))
+        new, words, keys = cache.numbers.read(texts, self.lower)
+        if new:
+            cache.add(self.rows_of(new[1:].decode().split(" ")))
+        tokens = cache.expand(words)
+        if len(cache.rows) <= 2 * CACHED_TOKENS:
+            self._idle.append(cache)
+        return Texts(tokens, keys, _letters(texts, self.lower) if letters else None)
 
     def unknown_among(self, words: Sequence[str]) -> list[str]:
         if self.unknown is None or not words:
             return []
-        pieces = self.pieces(words)
+        pieces = self(words).tokens
         lacking = np.logical_or.reduceat(pieces.values == self.unknown, pieces.starts[:-1])
         return [word for word, lacks in zip(words, lacking, strict=True) if lacks]
 
-    def _cached_rows(self, words: list[bytes]) -> Ints:
-        cache = self._cache
-        found: list[Any] = list(map(cache.get, words))
-        if None in found:
-            missing = [k for k, rows in enumerate(found) if rows is None]
-            new = np.asarray(self.rows_of([words[k].decode() for k in missing]), np.int32)
-            data, ends = new.tobytes(), (4 * np.flatnonzero(new < 0) + 4).tolist()
-            if len(cache) > CACHED_WORDS:
-                cache = self._cache = {}
-            for k, start, end in zip(missing, [0, *ends], ends, strict=False):
-                found[k] = data[start:end]
-                if end - start <= 4 * SPELLING:
-                    cache[words[k]] = found[k]
-        return np.frombuffer(b"".join(found), np.int32)
 
-
-@kernel
-def _expand(rows: Ints, words: Ints, starts: Ints) -> tuple[Ints, Ints]:
-    """Replace each word by its run of `rows`, where each run ends in -1."""
-    begins, runs = np.zeros(len(rows) + 1, np.int64), 0
-    for j, row in enumerate(rows):
-        if row < 0:
-            runs += 1
-            begins[runs] = j + 1
-    total = 0
-    for word in words:
-        total += begins[word + 1] - begins[word] - 1
-    tokens, token_starts = np.empty(total, np.int64), np.zeros(len(starts), np.int64)
-    count = 0
-    for text in range(len(starts) - 1):
-        for n in range(starts[text], starts[text + 1]):
-            j = begins[words[n]]
-            while rows[j] >= 0:
-                tokens[count] = rows[j]
-                count, j = count + 1, j + 1
-        token_starts[text + 1] = count
-    return tokens, token_starts
+def _letters(texts: Sequence[str], lower: bool) -> Ragged:
+    """Each text's bytes, with a space after each word."""
+    distinct, words, _ = split(texts, lower)
+    spelt, cache = np.frombuffer(b" \0".join([*distinct, b""]), np.uint8).astype(np.int32), _Cache()
+    cache.add(np.where(spelt == 0, END_OF_WORD, spelt))
+    return cache.expand(words)
 
 
 class Wordpieces(Tokenizer):
@@ -122,7 +142,9 @@ class Wordpieces(Tokenizer):
 
     def rows_of(self, words: list[str]) -> list[int] | Ints:
         encoded = self.library.encode_batch_fast(words, add_special_tokens=False)
-        return [row for word in encoded for row in [*(word.ids or [self.unknown or 0]), -1]]
+        return [
+            row for word in encoded for row in [*(word.ids or [self.unknown or 0]), END_OF_WORD]
+        ]
 
 
 class LlamaPieces(Wordpieces):
@@ -136,6 +158,7 @@ class LlamaPieces(Wordpieces):
     def __init__(self, definition: str) -> None:
         super().__init__(definition)
         self.library.normalizer = None  # it only writes ▁ before each word, as `rows_of` does
+        self._model = self.library.model
 
     @functools.cached_property
     def _begins_word(self) -> Ints:
@@ -145,14 +168,17 @@ class LlamaPieces(Wordpieces):
 
     def rows_of(self, words: list[str]) -> list[int] | Ints:
         if len(words) < 200:
-            tokenize = self.library.model.tokenize
-            return [row for w in words for row in [*(piece.id for piece in tokenize("▁" + w)), -1]]
-        spelt = [word or "\0" for word in words]  # two ▁ in a row would become one piece
-        lines = ["▁" + "▁".join(spelt[k : k + 256]) for k in range(0, len(words), 256)]
+            tokenize, rows = self._model.tokenize, []
+            for word in words:
+                rows += [piece.id for piece in tokenize("▁" + word)]
+                rows.append(END_OF_WORD)
+            return rows
+        lines = ["▁" + "▁".join(words[k : k + 128]) for k in range(0, len(words), 128)]
         encoded = self.library.encode_batch_fast(lines, add_special_tokens=False)
-        rows = np.concatenate([line.ids for line in encoded])
-        rows = rows[rows != self.library.token_to_id("<0x00>")]
-        return np.insert(rows, [*np.flatnonzero(self._begins_word[rows])[1:], len(rows)], -1)
+        ids = np.concatenate([line.ids for line in encoded])
+        return np.insert(
+            ids, np.append(np.flatnonzero(self._begins_word[ids])[1:], len(ids)), END_OF_WORD
+        )
 
 
 class WholeWords(Tokenizer):
@@ -181,7 +207,7 @@ class WholeWords(Tokenizer):
         rows = []
         for word in words:
             rows += [self.rows.get(part, 0) for part in self.parts.split(word) if part] or [0]
-            rows.append(-1)
+            rows.append(END_OF_WORD)
         return rows
 
 

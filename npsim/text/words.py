@@ -1,13 +1,13 @@
 """Split many texts into words in one pass over their bytes, and number the distinct words.
 
-Tokenising is the slowest part of inference. After this pass Python handles each distinct word once,
-not each occurrence.
+Tokenising is the slowest part of inference. After this pass Python sees only the words that
+are new, not each occurrence.
 """
 
-import re
+import functools
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,10 +24,16 @@ _KINDS[list(b"0123456789")] = DIGIT
 _KINDS[list(MARKS.encode())] = MARK
 _KINDS[:33] = _KINDS[127] = SPACE  # control characters too
 _KINDS[0] = END
+_FNV_START, _FNV_PRIME, _MIX = map(
+    np.uint64, (0xCBF29CE484222325, 0x100000001B3, 0x9E3779B97F4A7C15)
+)
 
+# With NFKC, this gives one spelling to what looks alike: accents, full-width forms, quotes, spaces.
 PLAIN = {"‘": "'", "’": "'", "“": '"', "”": '"', "。": ".", "、": ",", "\ufeff": "", "\u200b": ""}
-ODD_SPACES = "\x85\u1680\u2028\u2029▁"  # those that NFKC leaves, and the tokeniser's own mark
-_FANCY = re.compile(f"[{''.join(PLAIN)}{ODD_SPACES}\ud800-\udfff]")
+PLAIN |= dict.fromkeys(
+    "\x85\u1680\u2028\u2029▁", " "
+)  # spaces, and the tokeniser's own mark for one
+_NFKC = functools.partial(unicodedata.normalize, "NFKC")
 
 
 class Words(NamedTuple):
@@ -36,25 +42,47 @@ class Words(NamedTuple):
     keys: Ints  # as in `Texts`
 
 
-def normalise(text: str) -> str:
-    """One spelling for what looks alike: accents, full-width forms, curly quotes, odd spaces."""
-    if text.isascii():
-        return text
-    return _FANCY.sub(lambda found: PLAIN.get(found[0], " "), unicodedata.normalize("NFKC", text))
+def _plain(text: str) -> str:
+    for fancy, plain in PLAIN.items():
+        text = text.replace(fancy, plain)
+    return text
+
+
+class WordNumbers:
+    """Numbers words in the order in which they first come, over any number of calls.
+
+    Word 0 is the empty word, which stands in a blank text. Words are known by a 64-bit hash.
+    """
+
+    def __init__(self) -> None:
+        self.count = 1
+        self.slots = np.zeros((1024, 2), np.int64)  # an open-addressing table of (hash, number)
+
+    def read(self, texts: Sequence[str], lower: bool) -> tuple[bytes, Ragged, Ints]:
+        """-> the new words, each after a space; each text's word numbers; `Texts.keys`"""
+        data = _as_bytes(texts, lower)
+        if data.count(0) > len(texts):
+            data = _as_bytes([text.replace("\0", " ") for text in texts], lower)
+        new, words, starts, keys, self.slots, self.count = _scan(
+            np.frombuffer(data, np.uint8), _KINDS, self.slots, self.count
+        )
+        return new.tobytes(), Ragged(words, starts), keys
+
+
+def _as_bytes(texts: Sequence[str], lower: bool) -> bytes:
+    """Normalised, in UTF-8, with a zero after each text."""
+    joined = "\0".join([*texts, ""])
+    if len(joined) > MAX_CHARACTERS and (longest := max(map(len, texts))) > MAX_CHARACTERS:
+        raise NpsimError(f"A text has {longest:,} characters; the limit is {MAX_CHARACTERS:,}.")
+    if joined.isascii():
+        return (joined.lower() if lower else joined).encode()
+    joined = _plain("\0".join([*map(_NFKC, texts), ""]))
+    return (joined.lower().replace("ς", "σ") if lower else joined).encode(errors="replace")
 
 
 def split(texts: Sequence[str], lower: bool) -> Words:
-    joined = "\0".join(texts)
-    if len(joined) > MAX_CHARACTERS and (longest := max(map(len, texts))) > MAX_CHARACTERS:
-        raise NpsimError(f"A text has {longest:,} characters; the limit is {MAX_CHARACTERS:,}.")
-    if not joined.isascii():
-        joined = "\0".join([text if text.isascii() else normalise(text) for text in texts])
-    data = (joined.lower().replace("ς", "σ") if lower else joined).encode()
-    spelling, words, starts, keys = _scan(np.frombuffer(data + b"\0", np.uint8), _KINDS)
-    if len(keys) > len(texts) > 0:  # a text held the byte that ends a text
-        return split([text.replace("\0", " ") for text in texts], lower)
-    distinct = spelling.tobytes().split(b" ")
-    return Words(distinct, Ragged(words, starts).cut(0, len(texts)), keys[: len(texts)])
+    new, of_text, keys = WordNumbers().read(texts, lower)
+    return Words(new.split(b" "), of_text, keys)
 
 
 def words_of(texts: Sequence[str], lower: bool = True) -> list[list[str]]:
@@ -66,64 +94,71 @@ def words_of(texts: Sequence[str], lower: bool = True) -> list[list[str]]:
 
 
 @kernel
-def _scan(data: Ints, kinds: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-    """-> the distinct words with spaces between, then the fields of `of_text`, then `keys`."""
+def _scan(
+    data: Ints, kinds: Ints, slots: Ints, known: int
+) -> tuple[Ints, Ints, Ints, Ints, Ints, int]:
     size, texts = len(data), 0
     for byte in data:
         texts += byte == 0
-    spelling, words = np.empty(2 * size, np.uint8), np.empty(size, np.int64)
+    new, words = np.empty(2 * size, np.uint8), np.empty(size, np.int64)
     starts, keys = np.zeros(texts + 1, np.int64), np.zeros(texts, np.int64)
-    hashes = np.empty(size + 1, np.uint64)  # of each distinct word; word 0 is the empty one
-    slots = np.zeros(256, np.int32)  # an open-addressing table of word numbers
-    prime, mix = np.uint64(0x100000001B3), np.uint64(0x9E3779B97F4A7C15)
     at = text = count = spelt = 0
-    known, key = 1, np.uint64(0)
-    while at < size:
-        kind = kinds[data[at]]
-        if kind == END:
-            if count == starts[text]:
-                words[count] = 0
-                count += 1
-            keys[text], key = key, np.uint64(0)
-            text += 1
-            starts[text] = count
-        if kind >= SPACE:
-            at += 1
-            continue
+    key = np.uint64(0)
+    while at < size:  # growing `slots` inside the inner loop would cost a reference count per word
+        if 2 * known > len(slots):
+            slots = _grown(slots)
+        while at < size and 2 * known <= len(slots):
+            kind = kinds[data[at]]
+            if kind == END:
+                if count == starts[text]:
+                    words[count] = 0
+                    count += 1
+                keys[text], key = key, np.uint64(0)
+                text += 1
+                starts[text] = count
+            if kind >= SPACE:
+                at += 1
+                continue
 
-        first, state = at, (np.uint64(0xCBF29CE484222325) ^ np.uint64(data[at])) * prime
-        at += 1
-        while kind != MARK:
-            following = kinds[data[at]]
-            if following > DIGIT and not (
-                following == MARK and kinds[data[at - 1]] == kinds[data[at + 1]] == DIGIT
-            ):
-                break
-            state = (state ^ np.uint64(data[at])) * prime
+            first, state = at, (_FNV_START ^ np.uint64(data[at])) * _FNV_PRIME
             at += 1
-        key = (key ^ (key >> np.uint64(31)) ^ state) * mix
+            while kind != MARK:
+                following = kinds[data[at]]
+                if following > DIGIT and not (
+                    following == MARK and kinds[data[at - 1]] == kinds[data[at + 1]] == DIGIT
+                ):
+                    break
+                state = (state ^ np.uint64(data[at])) * _FNV_PRIME
+                at += 1
+            key = (key ^ (key >> np.uint64(31)) ^ state) * _MIX
 
-        slot = _find(slots, hashes, state)
-        if slots[slot] == 0:
-            slots[slot], hashes[known] = known, state
-            known += 1
-            spelling[spelt] = 32
-            for j in range(at - first):
-                spelling[spelt + 1 + j] = data[first + j]
-            spelt += 1 + at - first
-        words[count] = slots[slot]
-        count += 1
-        if 4 * known > len(slots):
-            slots = np.zeros(4 * len(slots), np.int32)
-            for word in range(1, known):
-                slots[_find(slots, hashes, hashes[word])] = word
-    return spelling[:spelt], words[:count], starts, keys
+            slot = _find(slots, np.int64(state))
+            if slots[slot, 1] == 0:
+                slots[slot, 0], slots[slot, 1] = np.int64(state), known
+                known += 1
+                new[spelt] = 32
+                for j in range(at - first):
+                    new[spelt + 1 + j] = data[first + j]
+                spelt += 1 + at - first
+            words[count] = slots[slot, 1]
+            count += 1
+    return new[:spelt], words[:count], starts, keys, slots, known
 
 
 @kernel
-def _find(slots: Ints, hashes: Ints, state: np.uint64) -> int:
-    """The slot that holds the word with this 64-bit hash, or the empty one where it belongs."""
-    slot = np.int64((state * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(36)) & (len(slots) - 1)
-    while slots[slot] != 0 and hashes[slots[slot]] != state:
+def _find(slots: Ints, hashed: Any) -> Any:
+    """The slot that holds the word with this hash, or the empty one where it belongs."""
+    slot = np.int64((np.uint64(hashed) * _MIX) >> np.uint64(34)) & (len(slots) - 1)
+    while slots[slot, 1] != 0 and slots[slot, 0] != hashed:
         slot = (slot + 1) & (len(slots) - 1)
-    return slot  # type: ignore[return-value]
+    return slot
+
+
+@kernel
+def _grown(slots: Ints) -> Ints:
+    larger = np.zeros((2 * len(slots), 2), np.int64)
+    for old in range(len(slots)):
+        if slots[old, 1] != 0:
+            slot = _find(larger, slots[old, 0])
+            larger[slot, 0], larger[slot, 1] = slots[old, 0], slots[old, 1]
+    return larger

@@ -214,7 +214,7 @@ class Run:
     def untrained(self, model: Model) -> Ensemble:
         """A model of one member, renumbered so that it reads `dev_texts`."""
         member = model.members[0]
-        return Ensemble([Member(member.network, member.table(self.vectors, self.rows))])
+        return Ensemble([Member(member.network, member.table(model.vectors, self.rows))])
 
     def members(self) -> list[Trained]:
         """The best epoch's networks, with their vectors back in the full table's numbering."""

@@ -12,9 +12,10 @@ from npsim.data.layout import Layout
 from npsim.data.pairs import Pairs
 from npsim.data.splits import hold_out, without
 from npsim.errors import NpsimError
+from npsim.nn.ops import unit_forward
 from npsim.progress import quiet
 from npsim.settings import Settings
-from npsim.text.lexicons import swap_synonym, wordnet_synonyms
+from npsim.text.lexicons import retrofit, swap_synonym, wordnet_synonyms
 from npsim.text.vectors import Vectors, coverage, paper_kind
 
 SAMPLE = Path(__file__).parent.parent / "data" / "sample.tsv"
@@ -73,15 +74,30 @@ def augmented(train: Pairs, settings: Settings, avoid: tuple[Pairs, ...]) -> Pai
         return train
     synonyms, rng = wordnet_synonyms(settings.wordnet), np.random.default_rng(settings.seed)
     rows, sides = list(range(len(train))), (list(train.a), list(train.b))
-    for row, side in rng.integers((len(train), 2), size=(3 * settings.augment, 2)).tolist():
-        if text := swap_synonym(sides[side][row], synonyms, rng):
-            rows.append(row)
-            sides[side].append(text)
-            sides[1 - side].append(sides[1 - side][row])
-        if len(rows) == len(train) + settings.augment:
-            break
+    eligible = [
+        (row, side)
+        for row in rows
+        for side in (0, 1)
+        if swap_synonym(sides[side][row], synonyms, rng)
+    ]
+    for k in rng.integers(len(eligible), size=settings.augment) if eligible else []:
+        row, side = eligible[k]
+        rows.append(row)
+        sides[side].append(swap_synonym(sides[side][row], synonyms, rng))
+        sides[1 - side].append(sides[1 - side][row])
     log.info(f"Added {len(rows) - len(train):,} pairs with WordNet synonyms.")
     return without(dataclasses.replace(train.take(rows), a=sides[0], b=sides[1]), *avoid)
+
+
+def prepared(vectors: Vectors, settings: Settings) -> Vectors:
+    """The table that training starts from."""
+    if settings.retrofit:
+        vectors, moved = retrofit(vectors, settings.retrofit)
+        log.info(f"Retrofitted {moved:,} words to {settings.retrofit}.")
+    if settings.unit_vectors:
+        unit = unit_forward(vectors.table.astype(np.float32))[0]
+        vectors = vectors._replace(table=unit.astype(vectors.table.dtype, copy=False))
+    return vectors
 
 
 def describe_vectors(vectors: Vectors, texts: list[str], preset: str | None) -> None:

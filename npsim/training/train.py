@@ -20,12 +20,11 @@ from npsim.model import Model, Trained, as_model, untrained
 from npsim.nn.registry import Architecture
 from npsim.nn.threads import one_blas_thread, thread_count
 from npsim.settings import UNTRAINED, Settings, override, preset_settings
-from npsim.text.lexicons import retrofit
 from npsim.text.vectors import Vectors, load_vectors
 from npsim.thresholds import choose_thresholds
 from npsim.training.dev import FEWEST_TO_JUDGE, Dev, Outcome
 from npsim.training.epochs import Run, shown
-from npsim.training.inputs import augmented, describe_vectors, training_pairs
+from npsim.training.inputs import augmented, describe_vectors, prepared, training_pairs
 
 CHECKPOINT_SECONDS = 20.0
 NEARLY_EQUAL = 0.98  # a raw similarity that only near-copies reach
@@ -88,11 +87,9 @@ def train(
     )
 
     texts = [text for stage in stages for pairs in stage for text in pairs.texts()]
-    table = start.vectors if start else load_vectors(vectors, texts, max_words)
-    describe_vectors(table, train_pairs.texts(), preset)
-    if settings.retrofit:
-        table, moved = retrofit(table, settings.retrofit)
-        log.info(f"Retrofitted {moved:,} words to {settings.retrofit}.")
+    original = start.vectors if start else load_vectors(vectors, texts, max_words)
+    describe_vectors(original, train_pairs.texts(), preset)
+    table = original if resumed else prepared(original, settings)
     members = (
         start.members
         if start and resumed
@@ -107,7 +104,7 @@ def train(
                     f"{'Training' if number == len(stages) else 'Pre-training'} on {pairs.name}."
                 )
             members = session.fit(members, pairs, held, resumed and number == 1)
-        model = session.finish()
+        model = session.finish(untrained(original))
     if output:
         model = dataclasses.replace(
             model, saved_to=Path(output) if overwrite else free_name(output)
@@ -134,17 +131,14 @@ def _settings(
         ) is None:  # they start as noise
             return dataclasses.replace(settings, vector_lr=settings.lr)
         return settings
-    shape = [field.name for field in dataclasses.fields(Architecture) if field.name != "margin"] + [
-        "ensemble"
-    ]
+    shape = [field.name for field in dataclasses.fields(Architecture) if field.name != "margin"]
+    shape += ["ensemble", "unit_vectors", "retrofit"]
     fixed = {name: getattr(start.settings, name) for name in shape}
     for name, value in fixed.items():
         if options.get(name) not in (None, value):
             raise UsageError(f"The model to go on from has {name} {value}, which cannot change.")
     base = preset_settings(preset) if preset else start.settings
-    return override(
-        dataclasses.replace(base, **fixed, pretrain="", retrofit="", wordnet="", augment=0), options
-    )
+    return override(dataclasses.replace(base, **fixed, pretrain="", wordnet="", augment=0), options)
 
 
 class _Session:
@@ -194,11 +188,10 @@ class _Session:
             raise Interrupted(model) from None
         return run.members()
 
-    def finish(self) -> Model:
+    def finish(self, rival: Model) -> Model:
         """The best epoch's model, or the untrained one where training has not shown a gain."""
         run, dev, best = self.run, self.run.dev, self.run.best
         assert best is not None
-        rival = untrained(self.vectors)
         outcome = dev.run(run.untrained(rival), run.dev_texts, self.threads)
         scores = f"dev {dev.metric} {shown(best.score)}, untrained {shown(dev.measure(outcome))}"
         if not self.competes or dev.beats(best.outcome, outcome):

@@ -1,0 +1,239 @@
+"""Every accuracy figure: python -m benchmarks.accuracy [JOB ...]"""
+
+import csv
+import functools
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import npsim
+from benchmarks import corpora
+from npsim.data.benchmarks import load_pairs
+from npsim.data.downloads import fetch
+from npsim.retrieval.guard import facts, held_back
+from npsim.study.published import EXAMPLES
+from npsim.text.words import words_of
+from npsim.thresholds import choose_thresholds
+
+SEEDS = range(3)
+SETS = ("sick", "stsb", "sts16", "pit", "msrp", "quora")
+
+
+@functools.cache
+def splits(name):
+    if name in ("de", "zh"):
+        return corpora.translated(name)
+    return (
+        corpora.quora()
+        if name == "quora"
+        else [load_pairs(name, split) for split in ("train", "dev", "test")]
+    )
+
+
+def trained(name, seed, **options):
+    train, dev, test = splits(name)
+    return npsim.train(train, dev=dev, avoid=[test], seed=seed, **options)
+
+
+def measure(model, pairs):
+    result = npsim.evaluate(model, pairs, baselines=False)
+    return result.accuracy if pairs.kind == "binary" else result.pearson
+
+
+def spread(values):
+    return f"{np.mean(values):.3f} ± {np.std(values, ddof=1):.3f}"
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def presets():
+    """Test Pearson, or accuracy for yes/no labels. The untrained mean's threshold is set on dev."""
+    for name in (*SETS, "de", "zh"):
+        test = splits(name)[2]
+        mean = trained(name, 0, encoder="mean", head="cosine", vector_lr=0, calibrate=False)
+        scores = [
+            spread([measure(trained(name, seed, preset=preset), test) for seed in SEEDS])
+            for preset in ("default", "best")
+        ]
+        row(name, f"{measure(mean, test):.3f}", *scores)
+    row(
+        "sick, best, --pretrain stsb",
+        spread(
+            [
+                measure(trained("sick", seed, preset="best", pretrain="stsb"), splits("sick")[2])
+                for seed in SEEDS
+            ]
+        ),
+    )
+
+
+def papers():
+    glove, test = fetch("vectors/glove.840B.300d.sick.txt"), splits("sick")[2]
+    row(
+        "paper, GloVe",
+        spread(
+            [
+                measure(trained("sick", seed, preset="paper", vectors=glove), test)
+                for seed in range(5)
+            ]
+        ),
+    )
+    unscaled = (
+        trained("sick", seed, preset="paper", vectors=glove, unit_vectors=False)
+        for seed in range(5)
+    )
+    row("paper, GloVe unscaled", spread([measure(model, test) for model in unscaled]))
+    for name, vectors in (("GloVe", glove), ("default vectors", None)):
+        row(
+            f"malstm, {name}",
+            spread(
+                [
+                    measure(trained("sick", seed, preset="malstm", vectors=vectors), test)
+                    for seed in SEEDS
+                ]
+            ),
+        )
+
+
+def small():
+    """Spearman on test less the untrained model's, from a few pairs and no dev file: mean (worst)."""
+    for name in ("sick", "stsb", "sts16", "quora", "de", "zh"):
+        train, _, test = splits(name)
+        before, cells = npsim.evaluate(None, test, baselines=False).spearman, []
+        for preset in ("default", "best"):
+            for count in (50, 200, 1000):
+                parts = (
+                    train.take(np.random.default_rng(seed).permutation(len(train))[:count])
+                    for seed in SEEDS
+                )
+                models = (
+                    npsim.train(part, preset=preset, avoid=[test], seed=seed)
+                    for seed, part in enumerate(parts)
+                )
+                gains = [
+                    npsim.evaluate(model, test, baselines=False).spearman - before
+                    for model in models
+                ]
+                cells.append(f"{np.mean(gains):+.3f} ({min(gains):+.3f})")
+        row(name, *cells)
+
+
+def read_probes(split="test"):
+    with open(Path(__file__).parent / "probes" / f"{split}.tsv", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def probes():
+    """How often a true paraphrase outscores a near-copy that means something else."""
+    p = read_probes()
+    groups = {kind: p["kind"] == kind for kind in dict.fromkeys(p["kind"])}
+    groups |= {f"{twist} paraphrase": p["twist"] == twist for twist in ("negated", "misspelt")} | {
+        "all": p["kind"] != ""
+    }
+    models = {"untrained": [npsim.load()] * 2}
+    models |= {
+        preset: [npsim.train(preset=preset, seed=seed) for seed in SEEDS]
+        for preset in ("default", "best")
+    }
+    right = [
+        [
+            model.raw(p["text"], p["paraphrase"]) > model.raw(p["text"], p["near_copy"])
+            for model in runs
+        ]
+        for runs in models.values()
+    ]
+    for name, inside in groups.items():
+        row(
+            f"{name} ({inside.sum()})",
+            *(spread([run[inside].mean() for run in runs]) for runs in right),
+        )
+    for name, a, b, label, *_ in EXAMPLES:
+        own = [
+            [trained(name, seed, preset=preset) for seed in SEEDS] for preset in ("default", "best")
+        ]
+        row(
+            f"{a} / {b}",
+            label,
+            *(
+                f"{np.mean([model.score(a, b) for model in runs]):.2f}"
+                for runs in (*models.values(), *own)
+            ),
+        )
+
+
+def ablation():
+    """Dev Pearson, or AUC for yes/no labels, with one part of a preset changed."""
+    changes = {
+        "default": {},
+        "no LSTM (trained table alone)": {"encoder": "mean"},
+        "frozen table": {"vector_lr": 0},
+        "one direction": {"bidirectional": False},
+        "no weight averaging": {"averaging": 0},
+        "no dropout": {"dropout": 0},
+        "cosine head": {"head": "cosine"},
+        "retrofitted to PPDB": {"retrofit": fetch("lexicons/ppdb-xl.txt")},
+        "5,000 WordNet pairs": {"augment": 5000},
+        "best, one network": {"preset": "best", "ensemble": 1},
+        "best, one network, no LSTM": {"preset": "best", "ensemble": 1, "encoder": "mean"},
+        "best": {"preset": "best"},
+    }
+    for change, options in changes.items():
+        cells = []
+        for name in ("sick", "stsb", "quora", "sample"):
+            runs = (
+                npsim.train(seed=seed, **options)
+                if name == "sample"
+                else trained(name, seed, **options)
+                for seed in SEEDS
+            )
+            cells.append(spread([max(epoch["dev"] for epoch in model.history) for model in runs]))
+        row(change, *cells)
+
+
+def guarded(a, b):
+    sides = ([facts(words, []) for words in words_of(list(texts))] for texts in (a, b))
+    return np.array([bool(reason) for reason in map(held_back, *sides)])
+
+
+def duplicates():
+    """Precision and recall on Quora's test pairs at the dedupe threshold, and what the guard does."""
+    _, dev, test = splits("quora")
+    plain, held, p = npsim.load(), guarded(test.a, test.b), read_probes()
+    print(
+        "UNTRAINED_THRESHOLDS =",
+        choose_thresholds(plain.score(dev.a, dev.b), dev.same, 0.98, plain.thresholds.source),
+    )
+    models = {"untrained": [plain] * 2} | {
+        preset: [trained("quora", seed, preset=preset) for seed in SEEDS]
+        for preset in ("default", "best")
+    }
+    for name, runs in models.items():
+        merged = [model.score(test.a, test.b) >= model.thresholds.dedupe(0.9)[0] for model in runs]
+        for rule, said in (("no guard", merged), ("guard", [run & ~held for run in merged])):
+            row(
+                name,
+                rule,
+                spread([test.same[run].mean() for run in said]),
+                spread([run[test.same].mean() for run in said]),
+            )
+    for side in ("near_copy", "paraphrase"):
+        above, stopped = (
+            plain.score(p["text"], p[side]) >= plain.thresholds.dedupe(0.9)[0],
+            guarded(p["text"], p[side]),
+        )
+        row(
+            f"probes, {side}",
+            f"guard objects to {stopped.sum()} of {len(above)}",
+            f"merged {above.sum()} without it, {(above & ~stopped).sum()} with it",
+        )
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (presets, papers, small, probes, ablation, duplicates)}
+    for name in sys.argv[1:] or jobs:
+        print(f"\n{name}")
+        jobs[name]()
