@@ -99,7 +99,7 @@ def papers():
 
 
 def small():
-    """Spearman on test less the untrained model's, from a few pairs and no dev file: mean (worst)."""
+    """The gain in test Spearman over the untrained model from a few pairs: mean (worst)."""
     for name in ("sick", "stsb", "sts16", "quora", "de", "zh"):
         train, _, test = splits(name)
         before, cells = npsim.evaluate(None, test, baselines=False).spearman, []
@@ -200,7 +200,7 @@ def guarded(a, b):
 
 
 def duplicates():
-    """Precision and recall on Quora's test pairs at the dedupe threshold, and what the guard does."""
+    """Precision and recall on Quora's test pairs at the dedupe threshold; the guard's effect."""
     _, dev, test = splits("quora")
     plain, held, p = npsim.load(), guarded(test.a, test.b), read_probes()
     print(

@@ -70,9 +70,9 @@ def every_command():
     """Each through the CLI, with all threads and one, and through Python."""
     jobs = {
         "train pairs.csv --epochs 2 -o new": "train('pairs.csv', epochs=2, output='new')",
-        "tune pairs.csv --epochs 1 --trials 4 -o new": "tune('pairs.csv', epochs=1, trials=4, output='new')",
+        "tune pairs.csv --epochs 1 --trials 4": "tune('pairs.csv', epochs=1, trials=4)",
         "eval pairs.csv -m m": "evaluate('m', 'pairs.csv')",
-        "score --pairs pairs.csv -m m -o out.csv": "score_pairs('pairs.csv', 'm', output='out.csv')",
+        "score --pairs pairs.csv -m m -o s.csv": "score_pairs('pairs.csv', 'm', output='s.csv')",
         "embed texts.txt -m m -o out.npy": "embed('texts.txt', 'm', output='out.npy')",
         "index texts.txt -m m -o index": "index('texts.txt', 'm', output='index')",
         "search dog --corpus index -m m": "search('dog', 'index', 'm')",

@@ -31,7 +31,7 @@ def glosses():
 
 
 def sentences():
-    """The glosses and every English sentence of the benchmarks, among which many are near-copies."""
+    """The glosses and every English sentence of the benchmarks, many of them near-copies."""
     sets = [load_pairs(name, split) for name in BENCHMARKS for split in SPLITS] + quora()
     return shuffled(glosses() + texts_of(sets))
 
@@ -43,7 +43,7 @@ def long_texts(words=150):
 
 
 def many_texts(count):
-    """More distinct short texts than WordNet has: the start of one gloss with the end of another."""
+    """More distinct short texts than WordNet has: one gloss's start with another's end."""
     words, rng, texts = [text.split() for text in glosses()], np.random.default_rng(0), {}
     while len(texts) < count:
         for a, b in rng.integers(len(words), size=(count - len(texts), 2)).tolist():

@@ -96,7 +96,8 @@ def dedupe(threshold=0.9):
         f"exact {len(exact):,}, npsim {len(ours):,}, SemHash {len(found['SemHash'].filtered):,}"
     )
     report(
-        f"dedupe 100,000 sentences, recall {len(exact & ours) / len(exact):.3f} (duplicates: {counts})",
+        f"dedupe 100,000 sentences, recall {len(exact & ours) / len(exact):.3f} (duplicates: "
+        f"{counts})",
         seconds,
     )
 
@@ -124,6 +125,7 @@ def dedupe_recall(sampled=10_000):
         found = len(texts) - len(kept)
         share = found / (found + missed * len(kept) / len(sample))
         print(
-            f"| dedupe recall, {name}, {len(texts):,} texts | | {share:.3f} of about {found / share:,.0f} duplicates |",
+            f"| dedupe recall, {name}, {len(texts):,} texts | | {share:.3f} of about "
+            f"{found / share:,.0f} duplicates |",
             flush=True,
         )

@@ -1,4 +1,4 @@
-"""npsim's networks in PyTorch, from the same weights: the peer in benchmarks, the judge in tests."""
+"""npsim's networks in PyTorch, from the same weights: for benchmarks and for tests."""
 
 import numpy as np
 import torch

@@ -14,7 +14,7 @@ from npsim import metrics
 from npsim.data.benchmarks import load_pairs
 from npsim.data.layout import Layout
 from npsim.data.pairs import Pairs
-from npsim.data.texts import TextSource
+from npsim.data.texts import second_source
 from npsim.errors import NpsimError, UsageError
 from npsim.files import PathLike
 from npsim.model import Model, as_model, untrained
@@ -90,7 +90,7 @@ def evaluate(
     log.info(f"{pairs.name}: {pairs.describe()}.")
     if (known := coverage(model.vectors, pairs.texts())).unknown:
         log.info(f"Vectors: {model.vectors.name}; {known.describe()}.")
-    others = None if corpus is None else list(TextSource(corpus, Layout(corpus_column)).texts())
+    others = None if corpus is None else list(second_source(corpus, corpus_column, "--corpus-column").texts())
     result = Evaluation(pairs.name, len(pairs), pairs.range, model.thresholds.match)
 
     scores = model.score(pairs.a, pairs.b, threads)
@@ -111,7 +111,8 @@ def evaluate(
         result.baselines = _baselines(model, pairs, others, threads)
     if pairs.kind != "matching" and result.pearson is None:
         result.notes.append(
-            f"Correlations are undefined: all the {'labels' if np.ptp(pairs.values) == 0 else 'scores'} are the same."
+            "Correlations are undefined: all the "
+            f"{'labels' if np.ptp(pairs.values) == 0 else 'scores'} are the same."
         )
     if pairs.kind == "binary" and baselines:
         result.notes.append(

@@ -53,13 +53,16 @@ class Explanation:
         body = [f"<h1>Score {self.score:.3f}</h1>"]
         for side in (self.a, self.b):
             spans = [
-                f'<span class="word{" alone" * (word.partner is None)}" style="background:rgba(255,170,40,'
-                f'{word.importance / largest:.2f})">{html.escape(word.text)}<small>{word.importance:.0%}</small></span>'
+                f'<span class="word{" alone" * (word.partner is None)}" '
+                'style="background:rgba(255,170,40,'
+                f'{word.importance / largest:.2f})">{html.escape(word.text)}'
+                f"<small>{word.importance:.0%}</small></span>"
                 for word in side
             ]
             body.append(f"<p>{' '.join(spans)}</p>")
         body.append(
-            '<p class="note">Shading shows how strongly the score depends on a word. A dashed border marks a word with no partner in the other text.</p>'
+            '<p class="note">Shading shows how strongly the score depends on a word. A dashed '
+            "border marks a word with no partner in the other text.</p>"
         )
         links = "".join(f"<tr><td>{html.escape(a)}<td>{html.escape(b)}" for a, b in self.aligned)
         body.append(
@@ -107,7 +110,7 @@ def explain(
 
 
 def _token_importance(model: Model, texts: Texts) -> Floats:
-    """The backward pass that trains, with a row of x for each token so that each gets a gradient."""
+    """The backward pass that trains, with a row of x for each token, to get each one's slope."""
     tokens, total = texts.tokens, np.zeros(len(texts.tokens.values))
     for member in model.ensemble.members:
         network, x = member.network.copy(), member.table[tokens.values]

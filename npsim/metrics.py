@@ -62,6 +62,6 @@ def bounded(raw: Floats) -> Floats:
 
 
 def bootstrap(measure: Callable[[Ints], Any], count: int) -> Floats:
-    """A measure of the rows that it is given, over resamples with replacement.  -> (RESAMPLES, ...)"""
+    """A measure of some rows, over resamples with replacement.  -> (RESAMPLES, ...)"""
     rng = np.random.default_rng(0)
     return np.array([measure(rng.integers(count, size=count)) for _ in range(RESAMPLES)])

@@ -192,7 +192,14 @@ class Model:
 
     @functools.cached_property
     def fingerprint(self) -> int:
-        return storage.checksum(*self._stored())
+        """Equal for models that embed alike. Indexes store it, so it must never change its ways."""
+        tensors = {
+            name: array for name, array in self._stored()[1].items() if name != "calibration"
+        }
+        weightless = ("encoder", "head", "curve", "pooling", "skip_connections")
+        return storage.checksum(
+            {name: getattr(self.settings, name) for name in weightless}, tensors
+        )
 
     def _stored(self) -> tuple[dict[str, Any], storage.Tensors]:
         record = {

@@ -37,7 +37,8 @@ def export(model: Model | PathLike | None, output: PathLike) -> tuple[Path, Path
     recurrent = spec.encoder == "residual" or (spec.encoder == "lstm" and spec.pooling == "last")
     if not (spec.encoder == "mean" or (recurrent and spec.layers == 1 and spec.output_gate)):
         raise NpsimError(
-            "Only the mean, and the one-layer residual and lstm encoders of the presets, can be exported."
+            "Only the mean, and the one-layer residual and lstm encoders of the presets, can be "
+            "exported."
         )
     if 4 * model.vectors.table.size * len(model.members) > MAX_BYTES:
         raise NpsimError(

@@ -9,14 +9,16 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; m
        margin: 2rem auto; padding: 0 1rem; }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #d5dae1; }
 table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums; }
-th, td { padding: .25rem .8rem; border-bottom: 1px solid #e4e7ec; text-align: left; vertical-align: top; }
+th, td { padding: .25rem .8rem; border-bottom: 1px solid #e4e7ec;
+         text-align: left; vertical-align: top; }
 th { background: #f3f5f8; }
 img { max-width: 100%; }
 summary { cursor: pointer; }
 .wide { overflow-x: auto; }
 .note { color: #566170; font-size: .9rem; }
-.word { display: inline-block; padding: .2rem .5rem; margin: .15rem 0; border: 2px solid transparent;
-        border-radius: .4rem; font-size: 1.2rem; text-align: center; }
+.word { display: inline-block; padding: .2rem .5rem; margin: .15rem 0;
+        border: 2px solid transparent; border-radius: .4rem;
+        font-size: 1.2rem; text-align: center; }
 .word small { display: block; font-size: .7rem; }
 .alone { border: 2px dashed #b3261e; }
 """

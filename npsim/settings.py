@@ -37,6 +37,7 @@ class Settings(Architecture):
     ensemble: int = setting(1, "Networks to train and average.", least=1, below=33)
     pretrain: str = setting("", "Pairs to train on first: a file or a benchmark; `none` for none.")
     augment: int = setting(0, "Extra pairs made by swapping in WordNet synonyms.", least=0)
+    unrelated: float = setting(0.25, "Extra pairs of unrelated texts, as a share of an epoch.", least=0, below=10)
     wordnet: str = setting("", "WordNet's folder, if not NPSIM_WORDNET or Debian's.")
     retrofit: str = setting(
         "", "A lexicon (a word, then its synonyms) to pull the vectors towards."
@@ -54,7 +55,8 @@ class Settings(Architecture):
 
 
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
-    kind, limits = type(field.default), field.metadata
+    kind: Any = type(field.default)
+    limits = field.metadata
     accepted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
     if not isinstance(value, accepted) or (kind is float and not math.isfinite(value)):
         problem = {int: "a whole number", float: "a finite number", bool: "true or false"}.get(
@@ -97,6 +99,7 @@ _PAPER = Settings(
     decay=0.98,
     epoch_pairs=0,
     averaging=0.0,
+    unrelated=0.0,
     dropout=0.5,
     unit_vectors=True,  # at GloVe's own length of about 6, a rate of 0.01 is too high
     calibrate=False,

@@ -49,7 +49,7 @@ def choose_thresholds(scores: Floats, same: Floats, nearly_equal: float, source:
     cuts = (scores + np.append(scores[1:], scores[-1]))[last] / 2
     accepted, hits = last + 1, hits[last]
     best = int(np.argmax(2 * hits - accepted))  # accuracy, less a constant
-    curve = []
+    curve: list[list[float]] = []
     for k in range(best, -1, -1):  # keep each threshold that beats every looser one
         precision = np.floor(100 * hits[k] / accepted[k]) / 100
         if accepted[k] >= FEWEST_TO_TELL and (not curve or precision > curve[0][1]):
@@ -57,5 +57,17 @@ def choose_thresholds(scores: Floats, same: Floats, nearly_equal: float, source:
     return Thresholds(float(cuts[best]), cautious, curve, source)
 
 
-# Printed by `python -m benchmarks.retrieval thresholds`.
-UNTRAINED_THRESHOLDS = Thresholds(0.8, 0.98, [], "1,000 Quora question pairs")
+# From `python -m benchmarks.accuracy duplicates`, with its curve thinned.
+UNTRAINED_THRESHOLDS = Thresholds(
+    0.79,
+    0.983,
+    [
+        [0.9717, 0.97, 0.096],
+        [0.9643, 0.91, 0.122],
+        [0.9613, 0.86, 0.125],
+        [0.9449, 0.8, 0.162],
+        [0.9118, 0.7, 0.246],
+        [0.8232, 0.6, 0.557],
+    ],
+    "1,000 Quora question pairs",
+)

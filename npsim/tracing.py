@@ -68,7 +68,7 @@ def trace(
     encoder: str | None = None,
     plot: PathLike | None = None,
 ) -> Trace:
-    """Follow the cell that reads forwards. Without a model, trace the paper's before any training."""
+    """Follow the cell that reads forwards. Without a model, trace the paper's, untrained."""
     if plot:
         from npsim.plots import check_plot, plot_trace
 

@@ -14,7 +14,7 @@ from npsim.nn.threads import one_blas_thread
 
 class Workers(NamedTuple):
     executor: Executor
-    count: int
+    ahead: int  # jobs to keep waiting or running
     share: Callable[[Any], Any] = lambda value: value  # sends a large argument once, not per job
 
     def map(self, work: Callable[..., Any], items: Iterable[Any], *shared: Any) -> Iterator[Any]:
@@ -24,7 +24,7 @@ class Workers(NamedTuple):
         try:
             for item in items:
                 running.append(self.executor.submit(work, item, *handles))
-                if len(running) > self.count:
+                if len(running) > self.ahead:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
@@ -35,7 +35,7 @@ class Workers(NamedTuple):
 
 @contextlib.contextmanager
 def workers(count: int, scheduler: str | None = None, processes: bool = False) -> Iterator[Workers]:
-    """`processes` suits jobs of many small steps, which would queue for Python's lock as threads."""
+    """`processes` suits jobs of many small steps, which as threads would queue for the GIL."""
     if scheduler:
         with _dask_client(scheduler) as client:
             # A task, unlike scattered data, can be run again when the worker that held it dies.

@@ -21,7 +21,11 @@ def python(program, **environment):
 
 
 def test_help_loads_nothing_heavy():
-    program = "import sys, npsim.cli; npsim.cli.main(['train', '--help'], standalone_mode=False); print(*sys.modules)"
+    program = """
+import sys, npsim.cli
+npsim.cli.main(["train", "--help"], standalone_mode=False)
+print(*sys.modules)
+"""
     assert {"click", "numba", "gensim", "numpy"} & set(python(program).stdout.split()) == {"click"}
 
 

@@ -147,6 +147,7 @@ GOOD = "text_a,text_b,label\n" + "".join(f"a cat,a dog,{1 + k % 5}\n" for k in r
         ("x,y1,z,label\nthe cat sat,the dog sat,the cow sat,1\n", "--text-column"),
         ("alt,neu\nthe cat sat on the mat,the dog sat on the log\n", "--header"),
         ("text_a,text_b,label\n", "no rows"),
+        ("text_a,label\na cat sat,1\na dog sat,2\n", "--text-column"),
         ("", "empty"),
         ("猫が好き,犬が好き,1\n".encode("shift_jis") + b"\x81\x8d", "--encoding"),
     ],
@@ -154,6 +155,12 @@ GOOD = "text_a,text_b,label\n" + "".join(f"a cat,a dog,{1 + k % 5}\n" for k in r
 def test_bad_or_ambiguous_input_names_its_cause(content, message, write):
     with pytest.raises(npsim.NpsimError, match=f"p.csv.*{message}"):
         read_pairs(write("p.csv", content), Layout())
+
+
+def test_a_category_is_not_taken_for_the_text(write):
+    path = write("t.csv", "id,channel,message\n" + "".join(f"{k},email,\n" for k in range(9)))
+    with pytest.raises(npsim.NpsimError, match="--text-column"):
+        TextSource(path, Layout())
 
 
 def test_options_settle_what_is_ambiguous(write):

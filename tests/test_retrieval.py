@@ -81,7 +81,10 @@ def test_the_guard(a, b, reason):
 
 @pytest.mark.parametrize("name", ["untrained", "default"])
 def test_a_shared_footer_makes_no_duplicates(models, texts, name):
-    footer = " This message is confidential and meant only for its addressee; if it reached you by mistake, tell the sender and delete it."
+    footer = (
+        " This message is confidential and meant only for its addressee; "
+        "if it reached you by mistake, tell the sender and delete it."
+    )
     clean = [*texts[:400], texts[0] + "!"]
     plain, signed = (
         models[name].dedupe(rows) for rows in (clean, [text + footer for text in clean])

@@ -130,7 +130,12 @@ def test_going_on_from_a_model_never_loses_ground(rows, models):
 def test_a_stopped_run_leaves_its_best_epoch(stop, existing, saved, write, run):
     if existing:
         write("m", "old")
-    program = "import signal, npsim.training.train as t, npsim.cli; signal.signal(2, signal.default_int_handler); t.CHECKPOINT_SECONDS = 0; npsim.cli.main()"
+    program = """
+import signal, npsim.cli, npsim.training.train
+signal.signal(signal.SIGINT, signal.default_int_handler)
+npsim.training.train.CHECKPOINT_SECONDS = 0
+npsim.cli.main()
+"""
     command = [sys.executable, "-c", program, *"train -o m --epochs 9999 --patience 9999".split()]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if line.startswith("epoch  3"))

@@ -71,7 +71,7 @@ def check_gradients(
     arrays: Mapping[str, Any],
     seed: int = 0,
 ) -> Report:
-    """Check `backward(arrays, dy)`, which gives each array's gradient, against `y = forward(arrays)`.
+    """Check `backward(arrays, dy)`, a dict of gradients, against `y = forward(arrays)`.
 
     Both get float64 copies of `arrays`. dy is random: with all ones, many mistakes cancel.
     """

@@ -25,6 +25,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         log, notes = logging.getLogger("npsim"), _Notes()
         level = log.level
+        if hasattr(sys.stdout, "reconfigure"):  # results are UTF-8 whatever the locale
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         log.addHandler(notes)
         log.setLevel(logging.INFO)
         try:

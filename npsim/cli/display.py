@@ -73,8 +73,6 @@ def show_results(results: "Results", output: str | None, as_json: bool) -> None:
         rows = (
             [printable(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
         )
-    elif hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     write_text(sys.stdout, ".json" if as_json else ".tsv", columns, rows)
 
 

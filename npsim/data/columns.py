@@ -16,7 +16,8 @@ class Columns:
         self.table, self.layout = table, layout
         self.cells = [[cell for cell in column if cell] for column in table.sample()]
         if not any(self.cells):
-            raise NpsimError(f"{table.name} has a header but no rows.")
+            problem = "has a header but no rows" if table.has_header else "is empty"
+            raise NpsimError(f"{table.name} {problem}.")
         self.filled = [k for k, column in enumerate(self.cells) if column]
 
     def texts(self, count: int) -> list[int]:
@@ -35,8 +36,12 @@ class Columns:
         question = [k for k in named if squeezed(self.table.columns[k]).startswith("question")]
         answers = [k for k in named if squeezed(self.table.columns[k]).startswith("answer")]
         faq = question if count == 1 and len(named) == 2 and answers else []
+        # With no better sign, a file of one column, or of two, holds nothing but the texts.
+        last = [k for k in self.filled if not self._matches(k, LABEL_NAME) and (count == 1 or k in wordy)]
+        last = last if len(self.cells) == count else []
+        varied = [k for k in spare if count == 2 or 2 * len(set(self.cells[k])) > len(self.cells[k])]  # not a category
         sure = named if set(prose) <= set(named) or count == 2 else []
-        for found in (paired if count == 2 else exact, faq, sure, prose, spare, self.filled):
+        for found in (paired if count == 2 else exact, faq, sure, prose, varied, last):
             if len(found) == count:
                 return found
         needed = "the two columns" if count == 2 else "the column"

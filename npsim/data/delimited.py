@@ -4,6 +4,7 @@ import csv
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from npsim.data.layout import Layout, Row
 from npsim.errors import NpsimError
@@ -72,17 +73,15 @@ def _cells(lines: list[str], separator: str, quoted: bool) -> list[list[str]]:
         return []
 
 
-def _reader(
-    lines: Iterable[str], separator: str, quoted: bool, strict: bool = True
-) -> "csv.Reader":  # type: ignore[name-defined]
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+def _reader(lines: Iterable[str], separator: str, quoted: bool, strict: bool = True) -> Any:
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     return csv.reader(
         lines,
         delimiter=separator,
         quoting=quoting,
         strict=strict,
         skipinitialspace=separator == ",",
-    )  # type: ignore[call-overload]
+    )
 
 
 def _quotes_hold(lines: Iterable[str], separator: str) -> bool:

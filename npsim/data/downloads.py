@@ -43,5 +43,6 @@ def fetch(name: str) -> Path:
             else type(error).__name__
         )
         raise NpsimError(
-            f"Cannot download {url} ({why}). To work offline, set NPSIM_DATA to a folder that holds {name}."
+            f"Cannot download {url} ({why}). To work offline, set NPSIM_DATA to a folder that "
+            f"holds {name}."
         ) from error

@@ -20,9 +20,13 @@ def find_header(name: str, top: Sequence[tuple[int, list[str]]], layout: Layout)
     for at, cells in enumerate(rows[:TITLE_ROWS]):
         values = any(parse_label(cell) is not None and not layout.names(cell) for cell in cells)
         names = sum(map(layout.names, cells))
-        if names and not values and filled[at] >= min(2, usual) and (names > 1 or _short(cells)):
-            if at == 0 or max(filled[:at]) < max(filled[at], 2) or names > 1:
-                return at
+        plausible = (
+            filled[at] >= min(2, usual)
+            and _short(cells)
+            and max(filled[:at], default=0) < max(filled[at], 2)
+        )
+        if not values and (names > 1 or (names and plausible)):
+            return at
     at = next(
         k
         for k, count in enumerate(filled)
@@ -43,7 +47,8 @@ def find_header(name: str, top: Sequence[tuple[int, list[str]]], layout: Layout)
         cell[-1:] in (".", "?", "!") for cell in cells
     ):
         raise NpsimError(
-            f"{name}: cannot tell whether line {top[at][0]} ({', '.join(cells)}) names the columns. "
+            f"{name}: cannot tell whether line {top[at][0]} ({', '.join(cells)}) names the "
+            "columns. "
             "Pass --header or --no-header."
         )
     return None

@@ -135,7 +135,8 @@ def _write_sheet(path: Path, columns: Sequence[str], rows: Rows) -> None:
                     sheet.write_datetime(y, x, value, styles[type(value)])
                 elif len(text := as_text(value)) > CELL_CHARACTERS:
                     raise NpsimError(
-                        f"Row {y} has a text of over {CELL_CHARACTERS:,} characters, which a sheet would cut. Write a .csv instead."
+                        f"Row {y} has a text of over {CELL_CHARACTERS:,} characters, which a sheet "
+                        "would cut. Write a .csv instead."
                     )
                 elif text.startswith("<r>") and text.endswith(
                     "</r>"

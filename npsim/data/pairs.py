@@ -103,6 +103,9 @@ def read_pairs(source: Any, layout: Layout, label_range: Any = None) -> Pairs:
     if not a:
         raise NpsimError(f"There are no pairs in {table.name}.")
 
+    if blank := [n for n, *texts in zip(numbers, a, b, strict=True) if not all(map(str.strip, texts))]:
+        log.info(f"{table.place(blank[0])}: a text is blank, so the pair scores 0 ({len(blank):,} in all).")
+
     labels = np.array(values)
     if label is None or (label_range is None and (labels == 1).all()):
         return Pairs(table.name, a, b, labels, (0.0, 1.0), "matching")
@@ -122,7 +125,8 @@ def _table_of_rows(source: Any) -> Table:
             or len(row) != len(rows[0])
         ):
             raise NpsimError(
-                f"Row {number}: expected (text, text, label) or (text, text), the same in every row."
+                f"Row {number}: expected (text, text, label) or (text, text), the same in every "
+                "row."
             )
     columns = ["text_a", "text_b", "label"][: len(rows[0]) if rows else 3]
     return Table("the data", columns, False, lambda: enumerate(rows, 1), "row")

@@ -197,9 +197,8 @@ def _parquet(name: str, data: bytes) -> Table:
 
 def _json(name: str, lines: Callable[[], Iterator[str]]) -> Table:
     """JSON Lines of objects, lists or strings; or one JSON array of them."""
-    whole = name.lower().removesuffix(".gz").endswith(".json") and next(
-        lines(), ""
-    ).lstrip().startswith("[")
+    opening = "".join("".join(itertools.islice(lines(), 3)).split())
+    whole = opening.startswith("[{") or (opening.startswith("[") and ".json" in Path(name.lower()).suffixes)
 
     def records() -> Iterator[tuple[int, dict[str, Any]]]:
         number = 0

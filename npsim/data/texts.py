@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,7 +21,8 @@ def cell_text(table: Table, number: int, cell: Any) -> str:
     text = as_text(cell)
     if len(text) > MAX_CHARACTERS:
         raise NpsimError(
-            f"{table.place(number)}: a text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}."
+            f"{table.place(number)}: a text has {len(text):,} characters; the limit is "
+            f"{MAX_CHARACTERS:,}."
         )
     return text
 
@@ -76,6 +78,17 @@ class TextSource:
             ids.append(cells[self.id_column])
         log.info(f"{self.table.name}: ids from {name}.")
         return ids
+
+
+def second_source(source: Any, column: Any, option: str) -> TextSource:
+    """A command's second file, for which only the column can be named, by an option of its own."""
+    try:
+        return TextSource(source, Layout(column))
+    except NpsimError as error:
+        advice = str(error).replace("--text-column", option)
+        if re.search("--(sheet|encoding|separator|header)", advice):
+            advice += " That option is for the main file only: save this one as UTF-8 CSV with a header."
+        raise NpsimError(advice) from error
 
 
 def batched(items: Iterator[Any], size: int) -> Iterator[list[Any]]:

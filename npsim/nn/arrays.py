@@ -14,7 +14,7 @@ Ints = NDArray[Any]  # always int64, so that each kernel compiles once
 
 @dataclass(slots=True)
 class Ragged:
-    """Runs of unequal length, end to end with no padding: run k is values[starts[k]:starts[k+1]]."""
+    """Runs of unequal length, with no padding: run k is values[starts[k]:starts[k+1]]."""
 
     values: Ints
     starts: Ints

@@ -73,5 +73,5 @@ class Residual(Encoder):
         dh += dz[:, None] * self.G.value
         dunit = self.stack.backward(dh, saved_stack)
         if batch.needs_dx:
-            dx += unit_backward(dunit, *unit, INPUT_LENGTH)
+            dx += unit_backward(dunit, unit[0], unit[1], INPUT_LENGTH)
         return dx

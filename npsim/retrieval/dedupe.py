@@ -16,7 +16,7 @@ import numpy as np
 
 from npsim.data.layout import Layout
 from npsim.data.output import Results, check_table_output, rounded, with_added
-from npsim.data.texts import TextSource, batched
+from npsim.data.texts import TextSource, batched, second_source
 from npsim.errors import UsageError
 from npsim.files import PathLike
 from npsim.model import Model, as_model
@@ -55,7 +55,7 @@ class Duplicates:
     table: Results  # the input's rows, with npsim's columns added
 
     def __repr__(self) -> str:
-        return f"Duplicates(rows={len(self.scores)}, kept={len(self.kept)}, threshold={self.threshold:.3f})"
+        return f"Duplicates(rows={len(self.scores)}, kept={len(self.kept)})"
 
     @property
     def kept(self) -> list[int]:
@@ -101,7 +101,7 @@ def dedupe(
         )
     threshold = check_threshold(threshold)
     source = TextSource(texts, Layout(**layout))
-    reference = None if against is None else TextSource(against, Layout(against_column))
+    reference = None if against is None else second_source(against, against_column, "--against-column")
     strings = list(source.texts())
     others = strings if reference is None else list(reference.texts())
     ids = source.ids(len(strings))
@@ -144,7 +144,8 @@ def dedupe(
     result = Duplicates(keepers, scores, close, threshold, table)
     held = sum(pair.score >= threshold for pair in close)
     log.info(
-        f"{len(strings):,} rows: {len(result.kept):,} kept, {len(strings) - len(result.kept):,} duplicates. {len(close):,} pairs are borderline, {held:,} of them held back by the guard."
+        f"{len(strings):,} rows: {len(result.kept):,} kept, {len(strings) - len(result.kept):,} "
+        f"duplicates. {len(close):,} pairs are borderline, {held:,} of them held back by the guard."
     )
     return result
 
@@ -267,7 +268,6 @@ class _Merger:
         return facts([word.lower() for word in words], tokenizer.unknown_among(words))
 
     def _results(self, first: int) -> tuple[list[Any], list[Any]]:
-        kept = self.keeper[first:] < 0
-        return tuple(
-            np.where(kept, None, values[first:]).tolist() for values in (self.keeper, self.score)
-        )  # type: ignore[return-value,call-overload]
+        keepers = [None if row < 0 else row for row in self.keeper[first:].tolist()]
+        scores = zip(keepers, self.score[first:].tolist(), strict=True)
+        return keepers, [None if keeper is None else score for keeper, score in scores]

@@ -14,7 +14,8 @@ NUMBER_WORDS = {
     if word != "-"  # `one` is too often a pronoun
 } | {
     word: word
-    for word in "thirty forty fifty sixty seventy eighty ninety hundred thousand million billion once twice first second third half".split()
+    for word in "thirty forty fifty sixty seventy eighty ninety hundred thousand "
+    "million billion once twice first second third half".split()
 }
 NEGATION = re.compile(
     r"\b(no|not|never|none|nobody|nothing|nowhere|neither|nor|without|cannot|unable|\w+n't"

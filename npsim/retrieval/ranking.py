@@ -24,7 +24,7 @@ def rank_answers(ensemble: Ensemble, queries: Embedded, answers: Embedded, threa
     own = np.arange(len(queries))
     right = ensemble.compare(queries, own, answers, own)
     asked, keys = queries.texts.keys.tolist(), answers.texts.keys.tolist()
-    allowed = defaultdict(set)
+    allowed: dict[int, set[int]] = defaultdict(set)
     for query, answer in zip(asked, keys, strict=False):
         allowed[query] |= {query, answer}
 

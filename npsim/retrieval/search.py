@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from npsim import storage
 from npsim.data.layout import Layout
 from npsim.data.output import Results, check_table_output, rounded, with_added
-from npsim.data.texts import TextSource, batched
+from npsim.data.texts import TextSource, batched, second_source
 from npsim.errors import NpsimError, UsageError
 from npsim.files import PathLike, check_output, is_path
 from npsim.model import Model, as_model
@@ -187,14 +187,14 @@ def search_file(
     threads: int | None = None,
     **layout: Any,
 ) -> Results:
-    """`search` for a file of queries: each keeps its columns, on one row per hit or one empty row."""
+    """`search` for a file of queries: each keeps its columns, on a row per hit or one empty row."""
     if output:
         check_table_output(output, queries, corpus, model)
     if isinstance(queries, str) and queries == corpus == "-":
         raise UsageError("Only one of the queries and the corpus can be standard input.")
     model = as_model(model)
     floor = _floor(model, k, threshold)
-    source = TextSource(queries, Layout(query_column))
+    source = second_source(queries, query_column, "--query-column")
     opened = _open(corpus, model, Layout(**layout), threads)
     if threshold:
         log.info(f"Rows that score below {floor:.3f} are no match.")

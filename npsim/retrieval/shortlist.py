@@ -38,6 +38,8 @@ class Shortlist:
             return cls(faiss.index_factory(width, "IDMap,Flat"))
         groups = rows // ROWS_PER_GROUP if near and rows >= GROUPED_ROWS else 0
         codes = f"PQ{width // 2}x4fs"
+        index: Any
+        compressed: list[Any]
         if groups:  # the groups' centres are scanned in compressed form too
             index = faiss.index_factory(width, f"IVF{groups}({codes}),{codes}")
             index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = SCANNED_GROUPS, 5, 1
@@ -83,7 +85,7 @@ class Shortlist:
 
 
 def _in_pool(work: Callable[[], Any], threads: int) -> Any:
-    """FAISS's OpenMP hangs in a forked child if the thread that forked had used it. Ours never fork."""
+    """OpenMP hangs in a forked child if the thread that forked had used it. Ours never fork."""
     import faiss
 
     def run() -> Any:

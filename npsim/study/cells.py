@@ -100,7 +100,8 @@ def run_cells(cells: list[Cell], folder: Path, threads: int) -> Iterator[dict[st
             else:
                 write_bytes(path, json.dumps(result).encode())
             log.info(
-                f"{cell.data.name}: {cell.model} on {cell.vectors.name}, seed {cell.seed}: {result.get('not_run', 'done')}"
+                f"{cell.data.name}: {cell.model} on {cell.vectors.name}, seed {cell.seed}: "
+                f"{result.get('not_run', 'done')}"
             )
     return (failed.get(path) or json.loads(path.read_bytes()) for path in paths)
 

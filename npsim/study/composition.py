@@ -1,4 +1,4 @@
-"""Mitchell and Lapata's ways to compose two word vectors u and v, scored on their phrase ratings."""
+"""Mitchell and Lapata's ways to compose two word vectors, scored on their phrase ratings."""
 
 from collections import defaultdict
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The shared tasks' own baselines under npsim's evaluation code, to show that it agrees with theirs."""
+"""The shared tasks' own baselines under npsim's evaluation code, which must agree with theirs."""
 
 import numpy as np
 

@@ -4,6 +4,8 @@ Espinosa, "An Empirical Study on End-to-End Sentence Modelling"; Mueller and Thy
 Mitchell and Lapata 2010.
 """
 
+from typing import Any
+
 EXPERIMENTS = ("study", "presets", "encoders", "depth", "composition")
 DATA = ("sick", "pit", "sts16")
 
@@ -22,7 +24,7 @@ VOCABULARY = (2423, 15156, 18061)
 UNKNOWN = {"word2vec": (0.014, 0.165, 0.111), "GloVe": (0.011, 0.096, 0.073)}
 
 # The data set, two texts, the label, and the scores of the GloVe sum and LSTM.
-EXAMPLES = (
+EXAMPLES: tuple[Any, ...] = (
     (
         "sick",
         "A person is scrubbing a zucchini",

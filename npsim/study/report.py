@@ -107,19 +107,24 @@ def _main(figures: Figures) -> Iterator[str]:
             )
     yield _heading("Test Pearson")
     yield _text(
-        f"The mean ± standard deviation over {figures['seeds']} seed{'s' * (figures['seeds'] > 1)}. Each model is trained on the set that it is tested on; the next table says on which part. A published figure stands only beside vectors of the paper's kind."
+        f"The mean ± standard deviation over {figures['seeds']} "
+        f"seed{'s' * (figures['seeds'] > 1)}. Each model is trained on the set that it is tested "
+        "on; the next table says on which part. A published figure stands only beside vectors of "
+        "the paper's kind."
     )
     yield table(
         ["Model", "Vectors", *(text for name in names for text in (name, "published"))], rows
     )
     if figures.get("missing_vectors"):
         yield _text(
-            "To fill the rows that were not run, pass those vectors with --vectors, as a file or a gensim-data name.",
+            "To fill the rows that were not run, pass those vectors with --vectors, as a file or a "
+            "gensim-data name.",
             "note",
         )
     if any(cell["experiment"] == "presets" and cell.get("untrained") for cell in figures["cells"]):
         yield _text(
-            "† With at least one seed, training did not beat the untrained mean on dev, so that was kept.",
+            "† With at least one seed, training did not beat the untrained mean on dev, so that "
+            "was kept.",
             "note",
         )
 
@@ -165,7 +170,7 @@ def _categories(figures: Figures) -> Iterator[str]:
         series = {name: [value or 0 for value in values.values()] for name, values in found.items()}
         image = base64.b64encode(render_figure(bar_chart(groups, series, "Pearson"))).decode()
         yield _heading("STS 2016 by category")
-        yield f'<img alt="Bars of Pearson by category and model" src="data:image/png;base64,{image}">'
+        yield f'<img alt="Pearson by category and model" src="data:image/png;base64,{image}">'
 
 
 def _examples(figures: Figures) -> Iterator[str]:
@@ -174,7 +179,7 @@ def _examples(figures: Figures) -> Iterator[str]:
         for key, cells in _rows(figures, "study", "presets").items()
         if key[0] != "baseline" and "," not in key[0]
     }
-    examples = [
+    examples: list[Any] = [
         (k, *example)
         for k, example in enumerate(published.EXAMPLES)
         if example[0] in _names(figures)
@@ -208,7 +213,9 @@ def _hardest(figures: Figures) -> Iterator[str]:
         return
     yield _heading("The hardest pairs")
     yield _text(
-        "The test pairs on which the LSTM, with its first seed, is furthest from the label. In a near-copy, each text has at most two words that the other lacks. The study found about 60% to be near-copies or to hold an unknown word."
+        "The test pairs on which the LSTM, with its first seed, is furthest from the label. In a "
+        "near-copy, each text has at most two words that the other lacks. The study found about "
+        "60% to be near-copies or to hold an unknown word."
     )
     tests = (
         lambda p: True,
@@ -242,7 +249,8 @@ def _hardest(figures: Figures) -> Iterator[str]:
         listing = table(
             ["First text", "Second text", "Label", "Score", "Near-copy", "Unknown"], rows
         )
-        yield f"<details><summary>The pairs of {html.escape(one['data'])}</summary>{listing}</details>"
+        summary = f"<summary>The pairs of {html.escape(one['data'])}</summary>"
+        yield f"<details>{summary}{listing}</details>"
 
 
 def _encoders(figures: Figures) -> Iterator[str]:
@@ -250,7 +258,9 @@ def _encoders(figures: Figures) -> Iterator[str]:
         home, *away = names = _names(figures)
         yield _heading("Encoders in and out of their training domain")
         yield _text(
-            f"Each is trained on {home} with the default preset's schedule and vectors, and scored by cosine. The recurrent ones have 128 units and take the mean of their states; residual is the default encoder."
+            f"Each is trained on {home} with the default preset's schedule and vectors, and scored "
+            "by cosine. The recurrent ones have 128 units and take the mean of their states; "
+            "residual is the default encoder."
         )
         yield table(
             ["Encoder", f"{home} (in domain)", *away],
@@ -262,7 +272,8 @@ def _depth(figures: Figures) -> Iterator[str]:
     if found := [cell for cell in figures["cells"] if cell["experiment"] == "depth"]:
         yield _heading("Depth")
         yield _text(
-            f"Stacked LSTMs of 64 units on {found[0]['tested_on']}. A residual stack adds each upper layer's input to its output."
+            f"Stacked LSTMs of 64 units on {found[0]['tested_on']}. A residual stack adds each "
+            "upper layer's input to its output."
         )
         yield table(
             ["Layers", "Plain", "Residual"],
@@ -287,7 +298,9 @@ def _composition(figures: Figures) -> Iterator[str]:
         rows.append([name, " / ".join(f"{value:.2f}" for value in theirs), *ours])
     yield _heading("Composing two words")
     yield _text(
-        "Spearman with individual ratings of adjective-noun / noun-noun / verb-object phrases. Weights are chosen on one half of the pairs and scored on the other. The published figures are for co-occurrence counts, so they need not match."
+        "Spearman with individual ratings of adjective-noun / noun-noun / verb-object phrases. "
+        "Weights are chosen on one half of the pairs and scored on the other. The published "
+        "figures are for co-occurrence counts, so they need not match."
     )
     yield table(["Function", "published", *found], rows)
     yield from (

@@ -46,9 +46,7 @@ def reproduce(
     **layout: Any,
 ) -> Figures:
     """Write an HTML report and the same figures as JSON, and return the figures."""
-    names, sources, chosen = (
-        [item] if is_path(item) else list(item) for item in (data, vectors, experiments)
-    )  # type: ignore[arg-type]
+    names, sources, chosen = map(_listed, (data, vectors, experiments))
     chosen = list(published.EXPERIMENTS) if "all" in chosen else chosen or ["study"]
     if seeds < 1 or not set(chosen) <= set(published.EXPERIMENTS):
         raise UsageError(
@@ -105,6 +103,10 @@ def reproduce(
     write_bytes(as_json, json.dumps(figures, indent=1).encode())
     write_bytes(page, render(figures).encode(errors="replace"))
     return figures
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if is_path(given) else list(given)
 
 
 def _load(source: Any, layout: Layout, label_range: Any) -> Data:

@@ -10,12 +10,12 @@ from npsim.errors import NpsimError
 from npsim.text.vectors import Vectors
 
 DEBIAN_WORDNET = "/usr/share/wordnet"
-# WordNet lists these as nouns (`a`, `is`, `in`, `he` are units and elements), or their negation matters.
+# Function words, which WordNet knows only in rare senses: `are` is a unit of area.
 _LEAVE_ALONE = set("are was were has have had not out off one who can may will does there".split())
 
 
 def wordnet_synonyms(folder: str = "") -> dict[str, list[str]]:
-    """The other words of each word's commonest sense, in the part of speech where it is commonest."""
+    """The other words of each word's first sense, in its commonest part of speech."""
     path = Path(folder or os.environ.get("NPSIM_WORDNET") or DEBIAN_WORDNET)
     best: dict[str, tuple[int, list[str]]] = {}
     try:

@@ -1,4 +1,4 @@
-"""Tokenisers at three granularities. Each turns a word into table rows, and remembers the answer."""
+"""Tokenisers at three granularities. Each turns a word into table rows, and remembers them."""
 
 import functools
 import json

@@ -96,7 +96,8 @@ class Coverage(NamedTuple):
     def describe(self) -> str:
         if not self.unknown:
             return "no unknown words"
-        return f"unknown: {self.by_type:.1%} of distinct words, {self.by_token:.1%} of all (such as {', '.join(self.unknown[:5])})"
+        shares = f"{self.by_type:.1%} of distinct words, {self.by_token:.1%} of all"
+        return f"unknown: {shares} (such as {' '.join(self.unknown[:5])})"
 
 
 def coverage(vectors: Vectors, texts: Sequence[str]) -> Coverage:

@@ -40,7 +40,7 @@ class Dev:
         queries = ensemble.embed(texts.take(np.arange(0, 2 * count, 2)))
         ranked = rank_answers(ensemble, queries, ensemble.embed(texts.take(answers)), threads)
         raw = np.concatenate([ranked.right, ranked.best_wrong])
-        return Outcome(1 / ranked.rank, raw, np.repeat(np.float32([1, 0]), count))
+        return Outcome(1 / ranked.rank, raw, np.repeat([1.0, 0.0], count))
 
     def measure(self, outcome: Outcome, rows: Ints | slice = slice(None)) -> float:
         """NaN where it is undefined."""

@@ -87,7 +87,7 @@ class Learner:
         return total / len(order)
 
     def snapshot(self) -> Member:
-        """A copy of the weights as they stand, blended with the last snapshot, or with the start."""
+        """A copy of the weights, blended with the last snapshot or else with the start."""
         stepper, share = self.stepper, np.float32(self.settings.averaging)
         pairs = zip(self._trainable(), self.average, strict=True)
         self.average = [new + share * (old - new) for new, old in pairs]
@@ -133,7 +133,8 @@ class Run:
             )
         if train.kind == "matching" and not (ranking or settings.loss == "auto"):
             raise UsageError(
-                f"{train.name} holds matching pairs only, so it needs a ranking loss such as --loss log."
+                f"{train.name} holds matching pairs only, so it needs a ranking loss such as "
+                "--loss log."
             )
         self.labels = train.labels
         self.rows, texts = tokenize(
@@ -183,7 +184,8 @@ class Run:
                 {"epoch": number, "loss": loss, "metric": self.dev.metric, "dev": score}
             )
             log.info(
-                f"epoch {number:2}  loss {loss:.4f}  dev {self.dev.metric} {shown(score)}  {speed:,.0f} pairs/s"
+                f"epoch {number:2}  loss {loss:.4f}  dev {self.dev.metric} {shown(score)}  "
+                f"{speed:,.0f} pairs/s"
             )
             yield number
             if self.best and number - self.best.epoch >= self.settings.patience:

@@ -12,6 +12,7 @@ from npsim.data.layout import Layout
 from npsim.data.pairs import Pairs
 from npsim.data.splits import hold_out, without
 from npsim.errors import NpsimError
+from npsim.model import untrained
 from npsim.nn.ops import unit_forward
 from npsim.progress import quiet
 from npsim.settings import Settings
@@ -87,6 +88,23 @@ def augmented(train: Pairs, settings: Settings, avoid: tuple[Pairs, ...]) -> Pai
         sides[1 - side].append(sides[1 - side][row])
     log.info(f"Added {len(rows) - len(train):,} pairs with WordNet synonyms.")
     return without(dataclasses.replace(train.take(rows), a=sides[0], b=sides[1]), *avoid)
+
+
+def with_unrelated(train: Pairs, settings: Settings, vectors: Vectors, avoid: tuple[Pairs, ...]) -> Pairs:
+    """Add random pairs of the training texts, with the lowest label.
+
+    People label pairs that look alike. From those alone a model may learn that any two negated
+    texts are the same, which no dev pair shows, and which ruins a search.
+    """
+    count = round(settings.unrelated * max(len(train), min(settings.epoch_pairs, 8 * len(train))))
+    if train.kind == "matching" or not count:  # a ranking loss meets such pairs in every batch
+        return train
+    first, second = np.random.default_rng(settings.seed).integers(len(train), size=(2, count * 5 // 4))
+    drawn = dataclasses.replace(train.take(first), b=train.take(second).b, values=np.full(len(first), train.range[0]))
+    unlike = np.argsort(untrained(vectors).raw(drawn.a, drawn.b), kind="stable")[:count]  # the rest may match by chance
+    with quiet():
+        drawn = without(drawn.take(unlike), train, *avoid)
+    return dataclasses.replace(train, a=train.a + drawn.a, b=train.b + drawn.b, values=np.append(train.values, drawn.values), groups=None)
 
 
 def prepared(vectors: Vectors, settings: Settings) -> Vectors:

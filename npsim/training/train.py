@@ -24,7 +24,7 @@ from npsim.text.vectors import Vectors, load_vectors
 from npsim.thresholds import choose_thresholds
 from npsim.training.dev import FEWEST_TO_JUDGE, Dev, Outcome
 from npsim.training.epochs import Run, shown
-from npsim.training.inputs import augmented, describe_vectors, prepared, training_pairs
+from npsim.training.inputs import augmented, describe_vectors, prepared, training_pairs, with_unrelated
 
 CHECKPOINT_SECONDS = 20.0
 NEARLY_EQUAL = 0.98  # a raw similarity that only near-copies reach
@@ -103,6 +103,7 @@ def train(
                 log.info(
                     f"{'Training' if number == len(stages) else 'Pre-training'} on {pairs.name}."
                 )
+            pairs = with_unrelated(pairs, settings, original, (held, *avoid))
             members = session.fit(members, pairs, held, resumed and number == 1)
         model = session.finish(untrained(original))
     if output:
@@ -204,7 +205,8 @@ class _Session:
                 else f"{len(dev.pairs)} dev pairs are too few to tell"
             )
             log.info(
-                f"Training did not help beyond noise ({why}), so the model is the untrained mean. More pairs may change that."
+                f"Training did not help beyond noise ({why}), so the model is the untrained mean. "
+                "More pairs may change that."
             )
             settings = dataclasses.replace(
                 UNTRAINED, precision=self.settings.precision, calibrate=self.settings.calibrate

@@ -1,0 +1,108 @@
+"""From the plain LSTM to the kernel, one idea at a time; and the kernel against the core's peak.
+
+Each row is forward and backward over the same SICK batches, with GloVe, H=50 and one thread. The
+slower rows run the real kernel with one idea taken out of its input or of its source.
+"""
+
+import functools
+import inspect
+
+import numpy as np
+from numba import njit
+
+from benchmarks.harness import race
+from npsim.data.benchmarks import load_pairs
+from npsim.data.downloads import fetch
+from npsim.nn import jit, lstm, lstm_numpy
+from npsim.nn.arrays import distinct
+from npsim.nn.layer import Linear
+from npsim.nn.ops import dropout_mask, gather_backward
+from npsim.nn.packing import pack
+from npsim.nn.threads import one_blas_thread
+from npsim.text.vectors import load_vectors
+
+H, BATCHES = 50, 30
+
+
+def with_exact_tanh():
+    source = inspect.getsource(lstm).replace("from npsim.nn.jit import kernel", "")
+    module = {"kernel": njit(**jit.OPTIONS), "__name__": "exact"}
+    exec(source.replace("not isinstance(x, np.float32)", "True"), module)
+    return module
+
+
+def steps():
+    rng, pairs = np.random.default_rng(0), load_pairs("sick", "train")
+    vectors = load_vectors(fetch("vectors/glove.840B.300d.sick.txt"))
+    tokens = vectors.tokenizer(pairs.take(rng.permutation(len(pairs))).texts()).tokens
+    batches = [tokens.cut(60 * k, 60 * k + 60) for k in range(BATCHES)]
+    mask = dropout_mask(rng, 300, 0.5)
+    table, exact, fast = vectors.table * mask, with_exact_tanh(), vars(lstm)
+    layer, U = (
+        Linear(rng.normal(0, 0.02, (300, 4 * H))),
+        rng.normal(0, 0.02, (H, 4 * H)).astype(np.float32),
+    )
+    named = {"W": layer.W.value, "U": U, "b": layer.b.value}
+    weights = {
+        f"{name}_{k}": part.copy()
+        for name, whole in named.items()
+        for k, part in zip("gifo", np.split(whole, 4, -1), strict=True)
+    }
+
+    def plain(batch):
+        dU = 0
+        for x in np.split(table[batch.values], batch.starts[1:-1]):
+            h, saved = lstm_numpy.lstm_forward(x, weights)
+            dU += lstm_numpy.lstm_backward(np.ones_like(h), x, weights, saved)["U_g"]
+        return dU
+
+    def kernel(batch, code=fast, once=False, share=False, kept=None):
+        own = np.arange(len(batch.values))
+        used, rows = distinct(batch.values, len(table)) if once else (batch.values, own)
+        wx, saved = layer.forward(table[used], kept)
+        spread = once and not share  # a row for each token, so that no two texts share a node
+        inputs = wx[rows] if spread else wx
+        packed = pack(own if spread else rows, batch.starts, len(inputs))
+        h, *states = code["lstm_forward"](inputs, U, *packed[:3])
+        dh = gather_backward(np.ones((len(own), H), np.float32), packed.node, len(h))
+        dwx, dU, _ = code["lstm_backward"](dh, *states, U, packed, len(inputs))
+        layer.backward(
+            gather_backward(dwx, rows, len(wx)) if spread else dwx, saved, needs_dx=False
+        )
+        return dU[:, :H]
+
+    ladder = {
+        "plain NumPy, a text at a time": plain,
+        "compiled; one product each for W, dW and dU": lambda batch: sum(
+            kernel(batch.cut(b, b + 1), exact) for b in range(len(batch))
+        ),
+        "the whole batch, packed by time step": functools.partial(kernel, code=exact),
+        "a tanh that vectorises": kernel,
+        "W once per distinct token": functools.partial(kernel, once=True),
+        "shared beginnings": functools.partial(kernel, once=True, share=True),
+        "no work on dropped columns": functools.partial(
+            kernel, once=True, share=True, kept=mask.nonzero()[0]
+        ),
+    }
+    with one_blas_thread:
+        for run in ladder.values():
+            np.testing.assert_allclose(run(batches[0]), plain(batches[0]), rtol=1e-3, atol=1e-3)
+        square = rng.standard_normal((1000, 1000), np.float32)
+        contenders = {
+            name: lambda run=run: [run(batch) for batch in batches] for name, run in ladder.items()
+        }
+        seconds = race(contenders | {"peak": lambda: square @ square})
+    peak, previous = 2e9 / seconds.pop("peak"), None
+    for name, total in seconds.items():
+        print(
+            f"| {name} | {total / BATCHES * 1e3:.2f} ms | "
+            f"{f'{previous / total:.1f}x' if previous else ''} |"
+        )
+        previous = total
+    nodes = np.mean([len(pack(batch.values, batch.starts, len(table)).row) for batch in batches])
+    used = np.mean([len(set(batch.values)) for batch in batches])
+    flops = 2 * 4 * H * (3 * nodes * H + 2 * used * np.count_nonzero(mask))
+    print(
+        f"{flops / 1e6:.0f} MFLOP of products a batch: {flops / peak * 1e3:.2f} ms at one core's "
+        f"{peak / 1e9:.0f} GFLOP/s"
+    )

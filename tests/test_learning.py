@@ -1,0 +1,74 @@
+"""`trace`, the exercises, and pieces of a learner's own."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import npsim
+from exercises.solutions.new_head import Solved
+from npsim.nn import lstm_numpy, registry
+from npsim.nn.encoders import Mean
+
+ROOT = Path(__file__).parent.parent
+EXERCISES = sorted(path.stem for path in ROOT.glob("exercises/[!_]*.py"))
+LONG = "the old man who lives at the far end of our street walks his dog every day"
+
+
+def test_trace_shows_the_plain_lstm_s_numbers(models):
+    model = models["paper"]
+    tokens, member = npsim.trace(LONG, "a dog", model).a, model.ensemble.members[0]
+    cell = member.network.encoder.stack.levels[0].cells[0]
+    named = {"W": cell.input.W.value, "U": cell.U.value, "b": cell.input.b.value}
+    weights = {
+        f"{name}_{k}": part
+        for name, whole in named.items()
+        for k, part in zip("gifo", np.split(whole, 4, -1), strict=True)
+    }
+    x = member.table[model.tokenize([LONG]).tokens.values]
+    h, saved = lstm_numpy.lstm_forward(x, weights)
+    for name, values in zip("ifgoc", zip(*saved, strict=True), strict=False):
+        np.testing.assert_allclose([token.units[name] for token in tokens], values, atol=1e-5)
+    dh = np.zeros_like(h)
+    dh[-1] = -model.score(LONG, "a dog") * np.sign(h[-1] - model.encode("a dog"))
+    dx = lstm_numpy.lstm_backward(dh, x, weights, saved)["x"]
+    np.testing.assert_allclose(
+        [token.dx for token in tokens], np.linalg.norm(dx, axis=1), rtol=1e-3
+    )
+
+
+def test_gradients_vanish_in_the_rnn_and_survive_in_the_lstm(run):
+    traces = {name: npsim.trace(LONG, "a dog", encoder=name).a for name in ("rnn", "lstm")}
+    reach = {name: tokens[0].dx / tokens[-1].dx for name, tokens in traces.items()}
+    assert reach["rnn"] < 1e-9 and reach["lstm"] > 0.05
+    assert "▁street" in run("trace", LONG, "a dog", "--encoder", "rnn").stdout
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_an_exercise_fails_until_it_is_solved(name):
+    unsolved, solved = (
+        subprocess.run(
+            [sys.executable, "-m", f"{package}.{name}"], cwd=ROOT, capture_output=True, text=True
+        )
+        for package in ("exercises", "exercises.solutions")
+    )
+    assert (
+        unsolved.returncode == 1
+        and "is wrong" in unsolved.stdout
+        and "Traceback" not in unsolved.stderr
+    )
+    assert solved.returncode == 0 and "Right." in solved.stdout, solved.stderr
+
+
+@pytest.mark.parametrize(("kind", "piece"), [("encoder", Mean), ("head", Solved)])
+def test_a_model_needs_its_own_pieces_registered(kind, piece, here):
+    getattr(npsim, f"register_{kind}")("mine", piece)
+    try:
+        model = npsim.train(epochs=1, output="m", **{kind: "mine"})
+        assert npsim.load("m").score("a cat", "a dog") == model.score("a cat", "a dog")
+    finally:
+        del getattr(registry, f"{kind.upper()}S")["mine"]
+    with pytest.raises(npsim.NpsimError, match=f"{kind} 'mine'"):
+        npsim.load("m")
