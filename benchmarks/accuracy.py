@@ -151,18 +151,9 @@ def probes():
             f"{name} ({inside.sum()})",
             *(spread([run[inside].mean() for run in runs]) for runs in right),
         )
-    for name, a, b, label, *_ in EXAMPLES:
-        own = [
-            [trained(name, seed, preset=preset) for seed in SEEDS] for preset in ("default", "best")
-        ]
-        row(
-            f"{a} / {b}",
-            label,
-            *(
-                f"{np.mean([model.score(a, b) for model in runs]):.2f}"
-                for runs in (*models.values(), *own)
-            ),
-        )
+    for _, a, b, label, *_ in EXAMPLES:
+        scores = (np.mean([model.score(a, b) for model in runs]) for runs in models.values())
+        row(f"{a} / {b}", label, *(f"{score:.2f}" for score in scores))
 
 
 def ablation():
@@ -174,6 +165,7 @@ def ablation():
         "one direction": {"bidirectional": False},
         "no weight averaging": {"averaging": 0},
         "no dropout": {"dropout": 0},
+        "no unrelated pairs": {"unrelated": 0},
         "cosine head": {"head": "cosine"},
         "retrofitted to PPDB": {"retrofit": fetch("lexicons/ppdb-xl.txt")},
         "5,000 WordNet pairs": {"augment": 5000},

@@ -47,7 +47,7 @@ class TorchNetwork(nn.Module):
                 second_b.requires_grad_(False).zero_()  # npsim has one bias
             self.cells.append(module)
         for owner, names in (
-            (network.encoder, ("G", "P")),
+            (network.encoder, ("G", "PQ")),
             (network.head, ("log_a", "log_excess")),
         ):
             for name in filter(lambda name, owner=owner: hasattr(owner, name), names):
@@ -82,7 +82,8 @@ class TorchNetwork(nn.Module):
                 * real[:, :, None]
             )
             w = 2 * torch.sigmoid(h @ self.G) * real
-            y = (w[:, :, None] * x).sum(0) + CORRECTION * h.sum(0) @ self.P
+            p, q = (h.sum(0) @ self.PQ).chunk(2, 1)
+            y = (w[:, :, None] * x).sum(0) * (1 + q / lengths[:, None]) + CORRECTION * p
         else:
             y = torch.cat([h[lengths - 1, texts] for h in states], 1)
         return (

@@ -90,7 +90,11 @@ def evaluate(
     log.info(f"{pairs.name}: {pairs.describe()}.")
     if (known := coverage(model.vectors, pairs.texts())).unknown:
         log.info(f"Vectors: {model.vectors.name}; {known.describe()}.")
-    others = None if corpus is None else list(second_source(corpus, corpus_column, "--corpus-column").texts())
+    others = (
+        None
+        if corpus is None
+        else list(second_source(corpus, corpus_column, "--corpus-column").texts())
+    )
     result = Evaluation(pairs.name, len(pairs), pairs.range, model.thresholds.match)
 
     scores = model.score(pairs.a, pairs.b, threads)

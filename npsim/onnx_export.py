@@ -100,11 +100,9 @@ def _graph(model: Model) -> Any:
 def _member(op: _Builder, model: Model, member: Trained, ids: str, mask: str, lengths: str) -> str:
     encoder: Any = member.network.encoder
     x = op("Gather", member.table(model.vectors), ids)
+    count = op("Max", op("ReduceSum", mask, [0], keepdims=0), 1.0)
     if model.settings.encoder == "mean":
-        total, count = (
-            op("ReduceSum", value, [0], keepdims=0) for value in (op("Mul", x, mask), mask)
-        )
-        y = op("Div", total, op("Max", count, 1.0))
+        y = op("Div", op("ReduceSum", op("Mul", x, mask), [0], keepdims=0), count)
     elif model.settings.encoder == "lstm":
         last = _lstm(op, encoder.stack, x, lengths, 1)[1]
         y = op("Reshape", op("Transpose", last, perm=[1, 0, 2]), [0, encoder.stack.width])
@@ -115,7 +113,9 @@ def _member(op: _Builder, model: Model, member: Trained, ids: str, mask: str, le
             "Mul", op("Sigmoid", op("MatMul", h, encoder.G.value[:, None])), op("Mul", mask, 2.0)
         )
         total, h_sum = (op("ReduceSum", value, [0], keepdims=0) for value in (op("Mul", x, w), h))
-        y = op("Add", total, op("MatMul", h_sum, CORRECTION * encoder.P.value))
+        P, Q = np.hsplit(encoder.PQ.value, 2)
+        scale = op("Add", op("MatMul", op("Div", h_sum, count), Q), 1.0)
+        y = op("Add", op("Mul", total, scale), op("MatMul", h_sum, CORRECTION * P))
     return op.unit(y) if member.network.head.unit else y
 
 

@@ -37,7 +37,9 @@ class Settings(Architecture):
     ensemble: int = setting(1, "Networks to train and average.", least=1, below=33)
     pretrain: str = setting("", "Pairs to train on first: a file or a benchmark; `none` for none.")
     augment: int = setting(0, "Extra pairs made by swapping in WordNet synonyms.", least=0)
-    unrelated: float = setting(0.25, "Extra pairs of unrelated texts, as a share of an epoch.", least=0, below=10)
+    unrelated: float = setting(
+        0.1, "Extra pairs of unrelated texts, as a share of an epoch.", least=0, below=10
+    )
     wordnet: str = setting("", "WordNet's folder, if not NPSIM_WORDNET or Debian's.")
     retrofit: str = setting(
         "", "A lexicon (a word, then its synonyms) to pull the vectors towards."
@@ -110,6 +112,7 @@ PRESETS = {
         head="align",
         ensemble=4,
         lr=0.003,
+        vector_lr=0.012,
         dropout=0.05,
         batch_size=32,
         averaging=0.45,

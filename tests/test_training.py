@@ -24,6 +24,13 @@ def test_the_sample_teaches_negation(models):
     assert np.diff(models["untrained"].score(*pairs)) > 0 > np.diff(models["default"].score(*pairs))
 
 
+def test_negation_does_not_make_unrelated_texts_alike(models):
+    a = ["Order 31284 has not arrived", "the door is not locked", "I never got the invoice"]
+    b = ["The discount code does not work", "my cat is not hungry", "She never plays tennis"]
+    for name in ("default", "best"):
+        assert models[name].score(a, b).max() < models[name].thresholds.match
+
+
 @pytest.mark.parametrize("options", [{}, {"preset": "best", "ensemble": 2}])
 def test_the_same_seed_and_threads_give_the_same_bytes(rows, here, monkeypatch, options):
     monkeypatch.setattr(stepper, "SHARD_WORK", 1)

@@ -37,9 +37,15 @@ class Columns:
         answers = [k for k in named if squeezed(self.table.columns[k]).startswith("answer")]
         faq = question if count == 1 and len(named) == 2 and answers else []
         # With no better sign, a file of one column, or of two, holds nothing but the texts.
-        last = [k for k in self.filled if not self._matches(k, LABEL_NAME) and (count == 1 or k in wordy)]
+        last = [
+            k
+            for k in self.filled
+            if not self._matches(k, LABEL_NAME) and (count == 1 or k in wordy)
+        ]
         last = last if len(self.cells) == count else []
-        varied = [k for k in spare if count == 2 or 2 * len(set(self.cells[k])) > len(self.cells[k])]  # not a category
+        varied = [
+            k for k in spare if count == 2 or 2 * len(set(self.cells[k])) > len(self.cells[k])
+        ]  # not a category
         sure = named if set(prose) <= set(named) or count == 2 else []
         for found in (paired if count == 2 else exact, faq, sure, prose, varied, last):
             if len(found) == count:

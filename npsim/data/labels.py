@@ -21,7 +21,13 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 
 def parse_label(cell: Any) -> float | None:
     """`4.5`, `4,5`, `80%`, `yes` or `TRUE` as a number; None for anything else."""
-    text = unicodedata.normalize("NFKC", as_text(cell)).strip().lower().replace("−", "-").removeprefix("'")
+    text = (
+        unicodedata.normalize("NFKC", as_text(cell))
+        .strip()
+        .lower()
+        .replace("−", "-")
+        .removeprefix("'")
+    )
     if text in _WORDS:
         return _WORDS[text]
     number = text.removesuffix("%").rstrip()

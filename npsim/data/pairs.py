@@ -103,8 +103,12 @@ def read_pairs(source: Any, layout: Layout, label_range: Any = None) -> Pairs:
     if not a:
         raise NpsimError(f"There are no pairs in {table.name}.")
 
-    if blank := [n for n, *texts in zip(numbers, a, b, strict=True) if not all(map(str.strip, texts))]:
-        log.info(f"{table.place(blank[0])}: a text is blank, so the pair scores 0 ({len(blank):,} in all).")
+    if blank := [
+        n for n, *texts in zip(numbers, a, b, strict=True) if not all(map(str.strip, texts))
+    ]:
+        log.info(
+            f"{table.place(blank[0])}: a text is blank, so the pair scores 0 ({len(blank):,} in all)."
+        )
 
     labels = np.array(values)
     if label is None or (label_range is None and (labels == 1).all()):

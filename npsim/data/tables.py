@@ -198,7 +198,9 @@ def _parquet(name: str, data: bytes) -> Table:
 def _json(name: str, lines: Callable[[], Iterator[str]]) -> Table:
     """JSON Lines of objects, lists or strings; or one JSON array of them."""
     opening = "".join("".join(itertools.islice(lines(), 3)).split())
-    whole = opening.startswith("[{") or (opening.startswith("[") and ".json" in Path(name.lower()).suffixes)
+    whole = opening.startswith("[{") or (
+        opening.startswith("[") and ".json" in Path(name.lower()).suffixes
+    )
 
     def records() -> Iterator[tuple[int, dict[str, Any]]]:
         number = 0

@@ -87,7 +87,9 @@ def second_source(source: Any, column: Any, option: str) -> TextSource:
     except NpsimError as error:
         advice = str(error).replace("--text-column", option)
         if re.search("--(sheet|encoding|separator|header)", advice):
-            advice += " That option is for the main file only: save this one as UTF-8 CSV with a header."
+            advice += (
+                " That option is for the main file only: save this one as UTF-8 CSV with a header."
+            )
         raise NpsimError(advice) from error
 
 

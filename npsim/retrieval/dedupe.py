@@ -101,7 +101,9 @@ def dedupe(
         )
     threshold = check_threshold(threshold)
     source = TextSource(texts, Layout(**layout))
-    reference = None if against is None else second_source(against, against_column, "--against-column")
+    reference = (
+        None if against is None else second_source(against, against_column, "--against-column")
+    )
     strings = list(source.texts())
     others = strings if reference is None else list(reference.texts())
     ids = source.ids(len(strings))

@@ -90,7 +90,9 @@ def augmented(train: Pairs, settings: Settings, avoid: tuple[Pairs, ...]) -> Pai
     return without(dataclasses.replace(train.take(rows), a=sides[0], b=sides[1]), *avoid)
 
 
-def with_unrelated(train: Pairs, settings: Settings, vectors: Vectors, avoid: tuple[Pairs, ...]) -> Pairs:
+def with_unrelated(
+    train: Pairs, settings: Settings, vectors: Vectors, avoid: tuple[Pairs, ...]
+) -> Pairs:
     """Add random pairs of the training texts, with the lowest label.
 
     People label pairs that look alike. From those alone a model may learn that any two negated
@@ -99,12 +101,24 @@ def with_unrelated(train: Pairs, settings: Settings, vectors: Vectors, avoid: tu
     count = round(settings.unrelated * max(len(train), min(settings.epoch_pairs, 8 * len(train))))
     if train.kind == "matching" or not count:  # a ranking loss meets such pairs in every batch
         return train
-    first, second = np.random.default_rng(settings.seed).integers(len(train), size=(2, count * 5 // 4))
-    drawn = dataclasses.replace(train.take(first), b=train.take(second).b, values=np.full(len(first), train.range[0]))
-    unlike = np.argsort(untrained(vectors).raw(drawn.a, drawn.b), kind="stable")[:count]  # the rest may match by chance
+    first, second = np.random.default_rng(settings.seed).integers(
+        len(train), size=(2, count * 5 // 4)
+    )
+    drawn = dataclasses.replace(
+        train.take(first), b=train.take(second).b, values=np.full(len(first), train.range[0])
+    )
+    unlike = np.argsort(untrained(vectors).raw(drawn.a, drawn.b), kind="stable")[
+        :count
+    ]  # the rest may match by chance
     with quiet():
         drawn = without(drawn.take(unlike), train, *avoid)
-    return dataclasses.replace(train, a=train.a + drawn.a, b=train.b + drawn.b, values=np.append(train.values, drawn.values), groups=None)
+    return dataclasses.replace(
+        train,
+        a=train.a + drawn.a,
+        b=train.b + drawn.b,
+        values=np.append(train.values, drawn.values),
+        groups=None,
+    )
 
 
 def prepared(vectors: Vectors, settings: Settings) -> Vectors:

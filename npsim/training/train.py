@@ -24,7 +24,13 @@ from npsim.text.vectors import Vectors, load_vectors
 from npsim.thresholds import choose_thresholds
 from npsim.training.dev import FEWEST_TO_JUDGE, Dev, Outcome
 from npsim.training.epochs import Run, shown
-from npsim.training.inputs import augmented, describe_vectors, prepared, training_pairs, with_unrelated
+from npsim.training.inputs import (
+    augmented,
+    describe_vectors,
+    prepared,
+    training_pairs,
+    with_unrelated,
+)
 
 CHECKPOINT_SECONDS = 20.0
 NEARLY_EQUAL = 0.98  # a raw similarity that only near-copies reach
