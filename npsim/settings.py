@@ -38,7 +38,10 @@ class Settings(Architecture):
     pretrain: str = setting("", "Pairs to train on first: a file or a benchmark; `none` for none.")
     augment: int = setting(0, "Extra pairs made by swapping in WordNet synonyms.", least=0)
     unrelated: float = setting(
-        0.1, "Extra pairs of unrelated texts, as a share of an epoch.", least=0, below=10
+        0.1,
+        "Random pairs to add as non-matches, as a share; more for small data.",
+        least=0,
+        below=10,
     )
     wordnet: str = setting("", "WordNet's folder, if not NPSIM_WORDNET or Debian's.")
     retrofit: str = setting(

@@ -24,8 +24,8 @@ class Thresholds(NamedTuple):
         if reached:
             threshold, measured, recall = reached[-1]
             return threshold, f"precision {measured:.0%} and recall {recall:.0%} on {self.source}"
-        why = "do not reach" if self.curve else "are too few to tell the threshold for"
-        return self.cautious, f"a cautious guess, as {self.source} {why} precision {precision:.0%}"
+        why = f"{self.source} are too few or too hard to show precision {precision:.0%}"
+        return self.cautious, f"a cautious guess, as {why}"
 
 
 def check_threshold(threshold: Any) -> float:
@@ -37,11 +37,13 @@ def check_threshold(threshold: Any) -> float:
     raise UsageError(f"threshold must be a score from 0 to 1, not {threshold!r}.")
 
 
-def choose_thresholds(scores: Floats, same: Floats, nearly_equal: float, source: str) -> Thresholds:
-    """same: (P,) bool. `nearly_equal` is a score that only near-copies reach."""
+def choose_thresholds(
+    scores: Floats, same: Floats, nearly_equal: float, source: str, floor: float = 0
+) -> Thresholds:
+    """same: (P,) bool. Only near-copies reach `nearly_equal`; unrelated texts reach `floor`."""
     order = np.argsort(-scores, kind="stable")
     scores, hits = scores[order].astype(float), np.cumsum(same[order])
-    cautious = min(1.0, max([nearly_equal, *(scores[~same[order]][:1] + 1e-4)]))
+    cautious = min(1.0, max(nearly_equal, floor + 1e-4))
     if len(scores) < 10 or not 0 < hits[-1] < len(scores):
         return Thresholds(UNTRAINED_THRESHOLDS.match, cautious, [], source)
 
@@ -52,7 +54,11 @@ def choose_thresholds(scores: Floats, same: Floats, nearly_equal: float, source:
     curve: list[list[float]] = []
     for k in range(best, -1, -1):  # keep each threshold that beats every looser one
         precision = np.floor(100 * hits[k] / accepted[k]) / 100
-        if accepted[k] >= FEWEST_TO_TELL and (not curve or precision > curve[0][1]):
+        if (
+            accepted[k] >= FEWEST_TO_TELL
+            and cuts[k] > floor
+            and (not curve or precision > curve[0][1])
+        ):
             curve.insert(0, [float(cuts[k]), float(precision), round(float(hits[k] / hits[-1]), 3)])
     return Thresholds(float(cuts[best]), cautious, curve, source)
 
@@ -60,7 +66,7 @@ def choose_thresholds(scores: Floats, same: Floats, nearly_equal: float, source:
 # From `python -m benchmarks.accuracy duplicates`, with its curve thinned.
 UNTRAINED_THRESHOLDS = Thresholds(
     0.79,
-    0.983,
+    0.98,
     [
         [0.9717, 0.97, 0.096],
         [0.9643, 0.91, 0.122],

@@ -85,15 +85,26 @@ def test_a_shared_footer_makes_no_duplicates(models, texts, name):
         " This message is confidential and meant only for its addressee; "
         "if it reached you by mistake, tell the sender and delete it."
     )
-    clean = [*texts[:400], texts[0] + "!"]
+    clean = [*texts[:400], texts[0].replace(" my ", " ", 1)]
     plain, signed = (
-        models[name].dedupe(rows) for rows in (clean, [text + footer for text in clean])
+        models[name].dedupe(rows, threshold=0.93)
+        for rows in (clean, [text + footer for text in clean])
     )
-    assert set(signed.kept) >= set(plain.kept) and signed.duplicate_of[-1] == 0
+    merged = [row for row, keeper in enumerate(signed.duplicate_of) if keeper is not None]
+    assert merged[-1] == 400 and len(merged) > 0.7 * (len(clean) - len(plain.kept))
+    assert (
+        min(models[name].score(clean[row], clean[signed.duplicate_of[row]]) for row in merged)
+        >= 0.93
+    )
     assert (
         len(models[name].dedupe([text + footer for text in clean], guard=False).kept)
         < len(signed.kept) - 20
     )
+
+
+def test_easy_dev_pairs_do_not_let_unrelated_rows_merge(rows):
+    model = npsim.train([row for row in rows if row[2] in (0, 5)], precision=0.7)
+    assert model.thresholds.dedupe(0.7)[0] > model.thresholds.match + 0.1
 
 
 def test_a_common_complaint_is_no_footer():
@@ -179,6 +190,7 @@ def compressed(monkeypatch):
         monkeypatch.setattr(module, "COMPRESSED_ROWS", 100)
     monkeypatch.setattr(shortlist, "COMPRESSED_QUERIES", 1)
     monkeypatch.setattr(shortlist, "GROUPED_ROWS", 1000)
+    monkeypatch.setattr(shortlist, "ROWS_PER_GROUP", 50)
     monkeypatch.setattr(nearest, "EXACT_PAIRS", {False: 0, True: 0})
 
 

@@ -24,11 +24,13 @@ def test_the_sample_teaches_negation(models):
     assert np.diff(models["untrained"].score(*pairs)) > 0 > np.diff(models["default"].score(*pairs))
 
 
-def test_negation_does_not_make_unrelated_texts_alike(models):
+def test_random_pairs_keep_unrelated_negated_texts_apart(models, rows):
     a = ["Order 31284 has not arrived", "the door is not locked", "I never got the invoice"]
     b = ["The discount code does not work", "my cat is not hungry", "She never plays tennis"]
-    for name in ("default", "best"):
-        assert models[name].score(a, b).max() < models[name].thresholds.match
+    assert (
+        models["default"].raw(a, b).mean() < npsim.train(rows, unrelated=0).raw(a, b).mean() - 0.2
+    )
+    assert not models["default"].dedupe(a + b, guard=False).groups
 
 
 @pytest.mark.parametrize("options", [{}, {"preset": "best", "ensemble": 2}])

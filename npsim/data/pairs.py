@@ -107,7 +107,8 @@ def read_pairs(source: Any, layout: Layout, label_range: Any = None) -> Pairs:
         n for n, *texts in zip(numbers, a, b, strict=True) if not all(map(str.strip, texts))
     ]:
         log.info(
-            f"{table.place(blank[0])}: a text is blank, so the pair scores 0 ({len(blank):,} in all)."
+            f"{table.place(blank[0])}: a text is blank, so the pair scores 0 ({len(blank):,} in "
+            "all)."
         )
 
     labels = np.array(values)

@@ -12,6 +12,8 @@ from npsim.retrieval.ranking import rank_answers
 
 FEWEST_TO_JUDGE = 20  # with fewer dev pairs, no gain can be told from noise
 CANDIDATES = 2000  # answers from the training pairs that join the dev pairs' own
+RANDOM_PAIRS = {False: 100_000, True: 4000}  # by whether the head aligns tokens, which is slow
+UNRELATED_COSINE = 0.4
 
 
 class Outcome(NamedTuple):
@@ -41,6 +43,23 @@ class Dev:
         ranked = rank_answers(ensemble, queries, ensemble.embed(texts.take(answers)), threads)
         raw = np.concatenate([ranked.right, ranked.best_wrong])
         return Outcome(1 / ranked.rank, raw, np.repeat([1.0, 0.0], count))
+
+    def unrelated(self, ensemble: Ensemble, plain: Ensemble, texts: Texts) -> float:
+        """The highest raw score of random dev texts that the untrained model takes as unrelated.
+
+        Labelled pairs are mostly related, but nearly all the pairs that dedupe meets are not.
+        """
+        count = min(len(self.pairs) ** 2, RANDOM_PAIRS[ensemble.needs_tokens])
+        first, second = np.random.default_rng(0).integers(max(len(self.pairs), 1), size=(2, count))
+        left, right, keys = 2 * first, 2 * second + 1, texts.keys
+        labelled = np.isin(
+            keys[left] ^ keys[right],
+            keys[0 : 2 * len(self.pairs) : 2] ^ keys[1 : 2 * len(self.pairs) : 2],
+        )
+        before, after = plain.embed(texts), ensemble.embed(texts)
+        cosines = plain.compare(before, left, before, right)
+        apart = ~labelled & (cosines < UNRELATED_COSINE)
+        return float(ensemble.compare(after, left[apart], after, right[apart]).max(initial=-np.inf))
 
     def measure(self, outcome: Outcome, rows: Ints | slice = slice(None)) -> float:
         """NaN where it is undefined."""

@@ -18,6 +18,7 @@ from npsim.progress import quiet
 from npsim.settings import Settings
 from npsim.text.lexicons import retrofit, swap_synonym, wordnet_synonyms
 from npsim.text.vectors import Vectors, coverage, paper_kind
+from npsim.training.epochs import repeats
 
 SAMPLE = Path(__file__).parent.parent / "data" / "sample.tsv"
 
@@ -98,7 +99,8 @@ def with_unrelated(
     People label pairs that look alike. From those alone a model may learn that any two negated
     texts are the same, which no dev pair shows, and which ruins a search.
     """
-    count = round(settings.unrelated * max(len(train), min(settings.epoch_pairs, 8 * len(train))))
+    repeated = (repeats(settings, len(train)) - 1) * len(train)  # few pairs need them most
+    count = round(settings.unrelated * (len(train) + 3.5 * repeated))
     if train.kind == "matching" or not count:  # a ranking loss meets such pairs in every batch
         return train
     first, second = np.random.default_rng(settings.seed).integers(

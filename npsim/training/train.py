@@ -17,6 +17,7 @@ from npsim.data.pairs import SAME, Pairs
 from npsim.errors import Interrupted, UsageError
 from npsim.files import PathLike, check_output, free_name, is_path
 from npsim.model import Model, Trained, as_model, untrained
+from npsim.nn.inference import Ensemble
 from npsim.nn.registry import Architecture
 from npsim.nn.threads import one_blas_thread, thread_count
 from npsim.settings import UNTRAINED, Settings, override, preset_settings
@@ -33,7 +34,7 @@ from npsim.training.inputs import (
 )
 
 CHECKPOINT_SECONDS = 20.0
-NEARLY_EQUAL = 0.98  # a raw similarity that only near-copies reach
+NEARLY_EQUAL = {True: 0.95, False: 0.98}  # raw, for near-copies only; by whether a model is trained
 PATH_SETTINGS = ("pretrain", "wordnet", "retrofit")
 
 log = logging.getLogger("npsim")
@@ -102,7 +103,7 @@ def train(
         else [Trained.fresh(settings, table, (settings.seed, k)) for k in range(settings.ensemble)]
     )
 
-    session = _Session(table, settings, threads, competes, output)
+    session = _Session(table, untrained(original), settings, threads, competes, output)
     with one_blas_thread:
         for number, (pairs, held) in enumerate(stages, 1):
             if len(stages) > 1:
@@ -111,7 +112,7 @@ def train(
                 )
             pairs = with_unrelated(pairs, settings, original, (held, *avoid))
             members = session.fit(members, pairs, held, resumed and number == 1)
-        model = session.finish(untrained(original))
+        model = session.finish()
     if output:
         model = dataclasses.replace(
             model, saved_to=Path(output) if overwrite else free_name(output)
@@ -154,6 +155,7 @@ class _Session:
     def __init__(
         self,
         vectors: Vectors,
+        rival: Model,
         settings: Settings,
         threads: int,
         competes: bool,
@@ -165,13 +167,14 @@ class _Session:
             threads,
             competes,
         )
+        self.rival = rival
         self.output = Path(output) if output else None
         self.checkpoint: Path | None = None
         self.saved_at = time.monotonic()
 
     def fit(self, members: list[Trained], train: Pairs, dev: Pairs, resumed: bool) -> list[Trained]:
         run = Run(members, self.vectors, self.settings, train, Dev(dev, train), self.threads)
-        self.run, self.range = run, train.range
+        self.run, self.range, self.plain = run, train.range, run.untrained(self.rival)
         try:
             if resumed:
                 log.info(f"Going on from a model with dev {run.dev.metric} {shown(run.judge(0))}.")
@@ -195,11 +198,11 @@ class _Session:
             raise Interrupted(model) from None
         return run.members()
 
-    def finish(self, rival: Model) -> Model:
+    def finish(self) -> Model:
         """The best epoch's model, or the untrained one where training has not shown a gain."""
         run, dev, best = self.run, self.run.dev, self.run.best
         assert best is not None
-        outcome = dev.run(run.untrained(rival), run.dev_texts, self.threads)
+        outcome = dev.run(self.plain, run.dev_texts, self.threads)
         scores = f"dev {dev.metric} {shown(best.score)}, untrained {shown(dev.measure(outcome))}"
         if not self.competes or dev.beats(best.outcome, outcome):
             log.info(f"Kept epoch {best.epoch}: {scores}.")
@@ -217,7 +220,9 @@ class _Session:
             settings = dataclasses.replace(
                 UNTRAINED, precision=self.settings.precision, calibrate=self.settings.calibrate
             )
-            model = self._fitted(dataclasses.replace(rival, settings=settings), outcome)
+            model = self._fitted(
+                dataclasses.replace(self.rival, settings=settings), self.plain, outcome
+            )
         threshold, expect = model.thresholds.dedupe(self.settings.precision)
         log.info(
             f"Thresholds: yes/no {model.thresholds.match:.3f}; dedupe {threshold:.3f}, {expect}."
@@ -229,9 +234,9 @@ class _Session:
         # A model is shared more widely than the folders that it was trained in.
         names = {name: Path(getattr(self.settings, name)).name for name in PATH_SETTINGS}
         model = Model(override(self.settings, names), self.vectors, self.run.members())
-        return self._fitted(model, self.run.best.outcome)
+        return self._fitted(model, self.run.best.ensemble, self.run.best.outcome)
 
-    def _fitted(self, model: Model, outcome: Outcome) -> Model:
+    def _fitted(self, model: Model, ensemble: Ensemble, outcome: Outcome) -> Model:
         """With its calibration and thresholds set on dev."""
         table = (
             fit_calibration(outcome.raw, outcome.labels) if self.settings.calibrate else IDENTITY
@@ -239,11 +244,12 @@ class _Session:
         model = dataclasses.replace(
             model, calibration=table, label_range=self.range, history=self.run.history
         )
-        nearly_equal = float(model.calibrate(np.array(NEARLY_EQUAL)))
-        source = f"{len(self.run.dev.pairs):,} dev pairs"
-        thresholds = choose_thresholds(
-            model.calibrate(outcome.raw), outcome.labels >= SAME, nearly_equal, source
-        )
+        unrelated = self.run.dev.unrelated(ensemble, self.plain, self.run.dev_texts)
+        floor, nearly_equal = model.calibrate(
+            np.array([unrelated, NEARLY_EQUAL[model.is_trained]])
+        ).tolist()
+        scores, source = model.calibrate(outcome.raw), f"{len(self.run.dev.pairs):,} dev pairs"
+        thresholds = choose_thresholds(scores, outcome.labels >= SAME, nearly_equal, source, floor)
         return dataclasses.replace(model, thresholds=thresholds)
 
     def _save_checkpoint(self, model: Model) -> None:
