@@ -11,8 +11,11 @@ import npsim
 from benchmarks import corpora
 from npsim.data.benchmarks import load_pairs
 from npsim.data.downloads import fetch
+from npsim.evaluation import term_frequency_cosine
+from npsim.metrics import grouped_pearson
 from npsim.retrieval.guard import facts, held_back
 from npsim.study.published import EXAMPLES
+from npsim.text.vectors import load_vectors
 from npsim.text.words import words_of
 from npsim.thresholds import choose_thresholds
 
@@ -187,7 +190,10 @@ def ablation():
 
 
 def guarded(a, b):
-    sides = ([facts(words, []) for words in words_of(list(texts))] for texts in (a, b))
+    sides = (
+        [facts(text, words, []) for text, words in zip(texts, words_of(list(texts)), strict=True)]
+        for texts in (a, b)
+    )
     return np.array([bool(reason) for reason in map(held_back, *sides)])
 
 
@@ -224,8 +230,44 @@ def duplicates():
         )
 
 
+def causes():
+    """Other readings of what the study leaves open, where its figures and npsim's differ."""
+    names = ("sick", "pit", "sts16")
+    tests = [splits(name)[2] for name in names]
+
+    def show(reading, score):
+        row(
+            reading,
+            *(f"{grouped_pearson(score(test), test.labels, test.groups):.3f}" for test in tests),
+        )
+
+    show(
+        "baseline, case kept, split at spaces",
+        lambda test: term_frequency_cosine(test.a, test.b, str.split),
+    )
+    glove = load_vectors(fetch("vectors/glove.840B.300d.sick.txt"), tests[0].texts())
+    summed = trained("sick", 0, preset="paper", encoder="sum", unit_vectors=False, vectors=glove)
+    u, v = summed.encode(tests[0].a), summed.encode(tests[0].b)
+    for reading, scores in {
+        "minus L1": -abs(u - v).sum(1),
+        "minus L2": -np.linalg.norm(u - v, axis=1),
+    }.items():
+        row(f"GloVe sum, {reading}", f"{grouped_pearson(scores, tests[0].labels, None):.3f}")
+    for reading, options in {
+        "forget bias 0": {"forget_bias": 0},
+        "frozen vectors": {"vector_lr": 0},
+    }.items():
+        models = (trained(name, 0, preset="paper", vectors="char", **options) for name in names)
+        row(
+            f"character LSTM, {reading}",
+            *(f"{measure(model, test):.3f}" for model, test in zip(models, tests, strict=True)),
+        )
+
+
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (presets, papers, small, probes, ablation, duplicates)}
+    jobs = {
+        job.__name__: job for job in (presets, papers, small, probes, ablation, duplicates, causes)
+    }
     for name in sys.argv[1:] or jobs:
         print(f"\n{name}")
         jobs[name]()

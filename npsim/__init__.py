@@ -7,11 +7,11 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 from npsim.errors import Interrupted, NpsimError
-from npsim.nn.registry import register_encoder, register_head
 
 if TYPE_CHECKING:
     from npsim.checking.finite import check_gradients
     from npsim.checking.pieces import gradcheck
+    from npsim.checking.register import register_encoder, register_head
     from npsim.evaluation import evaluate
     from npsim.explanation import explain
     from npsim.model import Model, load
@@ -60,6 +60,8 @@ _HOMES = {
     "gradcheck": "checking.pieces",
     "index": "retrieval.search",
     "load": "model",
+    "register_encoder": "checking.register",
+    "register_head": "checking.register",
     "reproduce": "study.reproduce",
     "score_pairs": "retrieval.streams",
     "search": "retrieval.search",

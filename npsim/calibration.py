@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from npsim.metrics import pearson
 from npsim.nn.arrays import Floats
 
 IDENTITY = np.array([[0.0, 1.0], [0.0, 1.0]])
 BINS = 100
 BANDWIDTHS = (10.0, 0.4, 0.25, 0.15, 0.1, 0.06)  # as shares of the raw range; 10 is a straight line
+WEAKEST = 0.1  # with a lower correlation, the fit would make all scores alike
 FEWEST_FOR_A_LINE, FEWEST_FOR_A_CURVE = 30, 300
 
 
@@ -14,7 +16,7 @@ def fit_calibration(raw: Floats, labels: Floats) -> Floats:
     """-> (2, K): raw values and their scores, both strictly rising, the scores from 0 to 1."""
     finite = np.isfinite(raw)
     raw, labels = raw[finite].astype(float), labels[finite].astype(float)
-    if len(raw) < FEWEST_FOR_A_LINE or np.ptp(raw) < 1e-6 or np.ptp(labels) == 0:
+    if len(raw) < FEWEST_FOR_A_LINE or np.ptp(raw) < 1e-6 or not pearson(raw, labels) > WEAKEST:
         return IDENTITY
     low, span = raw.min(), np.ptp(raw)
     bins = np.rint((raw - low) / span * BINS).astype(int)

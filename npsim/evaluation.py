@@ -84,7 +84,7 @@ def evaluate(
         raise UsageError(f"hardest must be at least 0, not {hardest}.")
     model, threads = as_model(model), thread_count(threads)
     pairs = _on_known_scale(
-        load_pairs(data, "test", Layout(**layout), label_range),
+        load_pairs(data, "test", Layout.of(layout), label_range),
         None if label_range else model.label_range,
     )
     log.info(f"{pairs.name}: {pairs.describe()}.")

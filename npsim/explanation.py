@@ -77,7 +77,7 @@ class Explanation:
 def explain(
     a: str, b: str, model: Model | PathLike | None = None, output: PathLike | None = None
 ) -> Explanation:
-    """A word's importance is the size of the score's gradient at its vectors, times their size."""
+    """A word's importance is gradient times input: how fast the score moves as the word fades."""
     model = as_model(model)
     score, (words_a, words_b) = model.score(a, b), words_of([a, b], lower=False)
     words, split = words_a + words_b, len(words_a)
@@ -87,7 +87,7 @@ def explain(
     if words_a and words_b:
         texts, firsts = model.tokenize([a, b]), model.vectors.tokenizer(spelt).tokens.starts[:-1]
         check_alignable(*texts.tokens.lengths)
-        importance = np.add.reduceat(_token_importance(model, texts), firsts)
+        importance = abs(np.add.reduceat(_token_importance(model, texts), firsts))
         importance /= importance.sum() or 1
         x = model.ensemble.members[0].table[texts.tokens.values]
         u = unit_forward(np.add.reduceat(x, firsts))[0]
@@ -117,5 +117,5 @@ def _token_importance(model: Model, texts: Texts) -> Floats:
         batch = Batch(x, np.arange(len(x)), tokens.starts, network.head.needs_tokens)
         raw, saved = network.forward(batch, texts, np.array([0]), np.array([1]))
         dx = network.backward(np.ones_like(raw), saved)
-        total += np.linalg.norm(dx, axis=1) * np.linalg.norm(x, axis=1)
+        total += (dx * x).sum(axis=1)
     return total

@@ -25,7 +25,7 @@ class Thresholds(NamedTuple):
             threshold, measured, recall = reached[-1]
             return threshold, f"precision {measured:.0%} and recall {recall:.0%} on {self.source}"
         why = f"{self.source} are too few or too hard to show precision {precision:.0%}"
-        return self.cautious, f"a cautious guess, as {why}"
+        return max(self.cautious, self.match), f"a cautious guess, as {why}"
 
 
 def check_threshold(threshold: Any) -> float:

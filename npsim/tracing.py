@@ -82,7 +82,7 @@ def trace(
         loaded = Model(settings, loaded.vectors, [Trained.fresh(settings, loaded.vectors)])
     network = loaded.members[0].network.copy()
     if not hasattr(network.encoder, "stack"):
-        raise NpsimError(f"The {loaded.settings.encoder} encoder has no recurrent cell to trace.")
+        raise NpsimError("trace follows only the built-in encoders lstm, rnn, irnn and residual.")
     cells = network.encoder.stack.levels[0].cells
     cells[0] = recorder = _Recorder(cells[0])
 

@@ -68,7 +68,7 @@ def test_the_pinned_hashes_are_the_files(benchmarks):
 )
 def test_no_row_is_lost_and_no_test_pair_is_trained_on(benchmarks, name, sizes):
     assert tuple(len(load_pairs(name, split)) for split in ("train", "dev", "test")) == sizes
-    train, dev, _ = training_pairs(name, None, Layout(), None, 0)
+    train, dev, _ = training_pairs(name, None, Layout(), None)
     test = load_pairs(name, "test")
     assert not {frozenset(pair) for pair in zip(train.a, train.b, strict=True)} & {
         frozenset(pair) for pair in zip(test.a + dev.a, test.b + dev.b, strict=True)

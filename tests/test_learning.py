@@ -72,3 +72,46 @@ def test_a_model_needs_its_own_pieces_registered(kind, piece, here):
         del getattr(registry, f"{kind.upper()}S")["mine"]
     with pytest.raises(npsim.NpsimError, match=f"{kind} 'mine'"):
         npsim.load("m")
+
+
+class Assigns(Solved):
+    def backward(self, draw, saved):
+        self.w.grad = np.ones_like(self.w.grad)
+
+
+class Lopsided(Solved):
+    def forward(self, encoded, texts, left, right):
+        return encoded.sentences[left, 0], None
+
+
+class ReturnsAnArray(Solved):
+    def backward(self, draw, saved):
+        return super().backward(draw, saved).sentences
+
+
+@pytest.mark.parametrize(
+    ("head", "message"),
+    [
+        (Assigns, r"\+="),
+        (Lopsided, "symmetric"),
+        (ReturnsAnArray, "Encoded"),
+        (Mean, "subclass of Head"),
+    ],
+)
+def test_a_beginner_s_mistake_is_named(head, message):
+    with pytest.raises(npsim.NpsimError, match=message):
+        npsim.register_head("mine", head)
+
+
+def test_the_checker_catches_a_text_counted_once(monkeypatch):
+    class CountsOnce(Solved):
+        def backward(self, draw, saved):
+            y, left, right, gap, raw = saved
+            dy = super().backward(draw, saved)
+            dgap, dy.sentences[:] = -2 * (raw * draw)[:, None] * self.w.value * gap, 0
+            dy.sentences[left] += dgap
+            dy.sentences[right] -= dgap
+            return dy
+
+    monkeypatch.setitem(registry.HEADS, "once", CountsOnce)
+    assert npsim.gradcheck(head="once")["head once"].wrong == ["sentences"]

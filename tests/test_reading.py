@@ -206,3 +206,77 @@ def test_a_mangled_file_gives_pairs_or_our_own_error(form, data, tmp_path_factor
         )
     with contextlib.suppress(npsim.NpsimError):
         assert all(isinstance(text, str) for text in TextSource(path, Layout()).texts())
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "texts"),
+    [
+        ("a.csv", "Reset password/Tracking number/Question/Late parcel", slice(None)),
+        ("a.txt", "First, open the app/Then tap settings/Finally, log out", slice(None)),
+        ("a.txt", "No, thanks/Yes, please/Thanks, wrong number", slice(None)),
+        (
+            "a.csv",
+            "complaint/The app is slow/Refund, I paid twice/Late, it never came/Hi, where is it",
+            slice(1, None),
+        ),
+        ("a.csv", "id,text,2024/1,red bus,5/2,blue car,6", ["red bus", "blue car"]),
+        (
+            "a.csv",
+            "Title:,Weekly report,/id,text,owner/1,red bus,Ann/2,blue car,Bo",
+            ["red bus", "blue car"],
+        ),
+        (
+            "a.csv",
+            "id,issue,comment/1,red bus,see the note/2,blue car,see the note/3,van,see the note",
+            ["red bus", "blue car", "van"],
+        ),
+        (
+            "piped",
+            "ref,thema/1,where is my parcel/2,cancel it",
+            ["where is my parcel", "cancel it"],
+        ),
+        ("piped", '[/{"text": "red bus"},/{"text": "blue car"}/]', ["red bus", "blue car"]),
+    ],
+)
+def test_texts_that_look_like_structure(name, lines, texts, write):
+    expected = lines.split("/")[texts] if isinstance(texts, slice) else texts
+    assert list(TextSource(write(name, lines.replace("/", "\n")), Layout()).texts()) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "option"),
+    [
+        (
+            "id,kunde,thema\n1,Ann Marie Lee,Login broken\n2,John van Dyke,Refund late\n",
+            "--text-column",
+        ),
+        ("Produkt\nRed shoes\nBlue shirt\nGreen hat\n", "--header"),
+        ("text\nwhere is my parcel\n".encode("utf-16-le"), "--encoding"),
+    ],
+)
+def test_texts_are_not_guessed_at(content, option, write):
+    with pytest.raises(npsim.NpsimError, match=option):
+        TextSource(write("t.csv", content), Layout())
+
+
+def test_ids_and_flags_are_neither_texts_nor_labels(write):
+    path = write(
+        "p.csv",
+        "ticket_a,ticket_b,subject_a,subject_b\n205,307,red bus,blue car\n101,150,a van,a cab\n",
+    )
+    pairs = read_pairs(path, Layout())
+    assert (pairs.a, pairs.kind) == (["red bus", "a van"], "matching")
+    for header in ("question,answer,published,more", "text_a,text_b,score,my_label"):
+        with pytest.raises(npsim.NpsimError, match="--label-column"):
+            read_pairs(
+                write("p.csv", f"{header}\nred bus,blue car,1,0\na van,a cab,0,1\n"), Layout()
+            )
+    assert (
+        len(
+            read_pairs(
+                write("p.csv", "0,1,2\nred bus,blue car,1\na van,a cab,0\n"),
+                Layout(encoding="utf-8-sig"),
+            )
+        )
+        == 2
+    )

@@ -12,8 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import npsim
-from npsim.retrieval import dedupe as deduping
-from npsim.retrieval import nearest, search, shortlist
+from npsim.retrieval import merger, nearest, search, shortlist
 
 phrase = st.lists(st.sampled_from("cat dog kitten puppy runs sleeps Cat".split()), max_size=4).map(
     " ".join
@@ -42,7 +41,7 @@ def test_dedupe_equals_brute_force_at_any_block_size(models, name, texts, thresh
         else:
             keepers.append(kept[scores.argmax()] if kept and scores.max() >= threshold else None)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(deduping, "BLOCK", {False: block, True: block})
+        patch.setattr(merger, "BLOCK", {False: block, True: block})
         patch.setattr(nearest, "CORPUS_BLOCK", block)
         result = model.dedupe(texts, threshold=threshold, guard=False)
     assert result.duplicate_of == keepers
@@ -65,6 +64,9 @@ def test_dedupe_equals_brute_force_at_any_block_size(models, name, texts, thresh
             "move it to savings from checking",
             "roles",
         ),
+        ("the dose is .5 mg", "the dose is 5 mg", "numbers"),
+        ("我想从北京飞到上海", "我想从上海飞到北京", "roles"),
+        ("riesco ad accedere al conto", "non riesco ad accedere al conto", "negation"),
         ("send two chairs", "Send 2 chairs!", None),
         ("the shop is not open", "the shop isn't open", None),
         ("move it from savings to checking", "move it to checking from savings", None),
@@ -290,3 +292,18 @@ def test_a_late_bad_row_leaves_no_output(run, write, here):
         in run("score", "--pairs", "p.csv", "-o", write("out.csv", "old"), status=1).stderr
     )
     assert Path("out.csv").read_text() == "old" and len(list(here.iterdir())) == 2
+
+
+def test_a_data_frame_keeps_its_row_numbers():
+    assert npsim.dedupe(
+        pd.DataFrame({"text": ["red bus", None, "blue car", "blue car", "van"]})
+    ).kept == [0, 1, 2, 4]
+
+
+def test_form_letters_do_not_crowd_out_their_copies(compressed):
+    letters = [f"Order {k} has not arrived yet" for k in range(10_000, 13_000)]
+    some = letters[::30]
+    assert not npsim.dedupe(some, against=letters).kept
+    assert [hits[0].text for hits in npsim.index(letters).search(some, k=1)] == some
+    found = npsim.dedupe(letters + [f"{text}." for text in some]).duplicate_of
+    assert found == [None] * 3000 + list(range(0, 3000, 30))

@@ -21,7 +21,10 @@ def test_a_report_on_one_s_own_data_goes_on_from_finished_cells(rows, run, write
         1,
     )
     assert "16 runs to do" in run(*command).stderr
-    figures, page = json.loads(Path("report.json").read_text()), Path("report.html").read_text()
+    figures, page = (
+        json.loads(Path("report.json").read_text()),
+        Path("report.html").read_text().replace("\xa0", " "),
+    )
     cells = {(cell["model"], cell["vectors"]): cell for cell in figures["cells"]}
     assert "lack" in cells["LSTM", "tiny.txt"]["not_run"] and "GloVe (not given)" in page
     lstm = cells["LSTM", "default"]

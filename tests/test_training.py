@@ -51,7 +51,7 @@ def test_the_best_epoch_is_kept_and_patience_ends_the_run(rows):
 
 
 def test_no_text_is_on_both_sides_of_the_split(rows):
-    train, dev = hold_out(read_pairs(rows, Layout()), 0)
+    train, dev = hold_out(read_pairs(rows, Layout()))
     assert (
         len(dev) > 150
         and len(train) + len(dev) == len(rows)
@@ -61,7 +61,7 @@ def test_no_text_is_on_both_sides_of_the_split(rows):
 
 def test_pairs_that_all_share_a_text_still_split(texts):
     train, dev = hold_out(
-        read_pairs([("hub", text, k % 2) for k, text in enumerate(texts[:100])], Layout()), 0
+        read_pairs([("hub", text, k % 2) for k, text in enumerate(texts[:100])], Layout())
     )
     assert (len(train), len(dev)) == (80, 20)
 
@@ -140,9 +140,9 @@ def test_a_stopped_run_leaves_its_best_epoch(stop, existing, saved, write, run):
     if existing:
         write("m", "old")
     program = """
-import signal, npsim.cli, npsim.training.train
+import signal, npsim.cli, npsim.training.session
 signal.signal(signal.SIGINT, signal.default_int_handler)
-npsim.training.train.CHECKPOINT_SECONDS = 0
+npsim.training.session.CHECKPOINT_SECONDS = 0
 npsim.cli.main()
 """
     command = [sys.executable, "-c", program, *"train -o m --epochs 9999 --patience 9999".split()]
@@ -184,3 +184,19 @@ def test_the_dedupe_threshold_reaches_its_precision_or_says_that_it_cannot_tell(
     )
     threshold, note = choose_thresholds(scores[:15], same[:15], 0.98, "dev").dedupe(0.9)
     assert threshold >= 0.98 and "too few" in note
+
+
+def test_added_rows_do_not_move_trained_pairs_into_dev(rows):
+    train, _ = hold_out(read_pairs(rows[:-20], Layout()))
+    _, dev = hold_out(read_pairs(rows[::-1], Layout()))
+    assert np.isin(dev.a, train.a).mean() < 0.05
+
+
+def test_a_few_pairs_cannot_undo_a_model(rows, models):
+    with pytest.raises(npsim.NpsimError, match="too few"):
+        npsim.train(rows[:12], from_model=models["default"])
+
+
+def test_dev_pairs_that_show_no_slope_leave_scores_uncalibrated():
+    raw = np.linspace(0, 1, 100)
+    assert fit_calibration(raw, 1 - raw).tolist() == [[0, 1], [0, 1]]

@@ -48,9 +48,9 @@ def _check_layer(
         return forward(arrays)
 
     def gradients(arrays: dict[str, Array], dy: Array) -> dict[str, Array]:
-        for name, parameter in parameters.items():
-            parameter.grad = np.zeros_like(arrays[name])
-        return backward(dy, run(arrays)[1]) | {name: p.grad for name, p in parameters.items()}
+        for name, parameter in parameters.items():  # from 1, to show that backward adds
+            parameter.use(arrays[name], np.ones_like(arrays[name]))
+        return backward(dy, run(arrays)[1]) | {name: p.grad - 1 for name, p in parameters.items()}
 
     weights = {name: rng.normal(0, 0.5, p.value.shape) for name, p in parameters.items()}
     return check_gradients(lambda arrays: run(arrays)[0], gradients, weights | inputs)
@@ -73,15 +73,15 @@ def check_encoder(settings: Settings, tokens: Tokens = TEXTS, D: int = WIDTH) ->
 def check_head(settings: Settings, tokens: Tokens = TEXTS, D: int = WIDTH) -> Report:
     rng, texts = np.random.default_rng(settings.seed), make_texts(tokens)
     head = lookup(HEADS, settings.head)(D, settings, rng)
-    left = np.arange(len(texts))  # each text stands in two pairs, once on each side
+    left, right = np.array(
+        [(a, b) for a in range(len(texts)) for b in range(a)][:8]
+    ).T  # with repeats
     inputs = {"sentences": rng.normal(0, 0.5, (len(texts), D))}
     if head.needs_tokens:
         inputs["tokens"] = rng.normal(size=(len(texts.tokens.values), D))
 
     def forward(arrays: dict[str, Array]) -> Any:
-        return head.forward(
-            Encoded(*(arrays[name] for name in inputs)), texts, left, np.roll(left, 1)
-        )
+        return head.forward(Encoded(*(arrays[name] for name in inputs)), texts, left, right)
 
     def backward(draw: Array, saved: Any) -> dict[str, Array]:
         return dict(zip(inputs, head.backward(draw, saved), strict=False))

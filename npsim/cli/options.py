@@ -93,9 +93,7 @@ training = together(
     click.option(
         "--max-words",
         type=click.IntRange(0),
-        default=100_000,
-        show_default=True,
-        help="Rows of a vector file to keep, besides the data's words.",
+        help="Rows of a vector file to keep, besides the data's words. Default: 100,000.",
     ),
     output("Default: model.safetensors, or the next free name."),
     threads,

@@ -132,19 +132,18 @@ def search(
     results = npsim.search_file(queries or [query], output=output, **more)
     if queries or output:
         return show_results(results, output, as_json)
-    names = [name.removeprefix("match_") for name in results.columns[4:-1]]
+    from npsim.data.output import with_added
+
+    others = [name.removeprefix("match_") for name in results.columns[4:-1]]
+    names = with_added(others, ["id", "text", "score"])
     hits = [row for row in results.rows() if row[1]]
     if as_json:
         return show_json(
-            [
-                dict(zip(names, row[4:], strict=False))
-                | {"id": row[2], "text": row[3], "score": row[-1]}
-                for row in hits
-            ]
+            [dict(zip(names, (*row[4:-1], *row[2:4], row[-1]), strict=True)) for row in hits]
         )
     if not hits:
         return say("no match")
-    show_table(["score", "id", "text", *names], ([f"{row[-1]:.4f}", *row[2:-1]] for row in hits))
+    show_table(["score", "id", "text", *others], ([f"{row[-1]:.4f}", *row[2:-1]] for row in hits))
 
 
 @click.command()
@@ -178,7 +177,7 @@ def search(
     options.layout,
 )
 def dedupe(file: str, output: str | None, as_json: bool, **more: Any) -> None:
-    """Mark each row that repeats an earlier one (- for standard input)."""
+    """Mark the rows of a file that repeat an earlier one."""
     show_results(npsim.dedupe(file, output=output, **more).table, output, as_json)
 
 

@@ -1,6 +1,7 @@
 """Settle which columns hold the texts, the labels and the ids, or name the option that would."""
 
 import re
+import statistics
 from collections.abc import Callable
 
 from npsim.data.labels import parse_label
@@ -29,25 +30,31 @@ class Columns:
             return [self._named(name) for name in given]
         wordy = [k for k in self.filled if self._share(k, self._is_text) > 0.5]
         spare = [k for k in wordy if not self._matches(k, LABEL_NAME) and not self._is_id(k)]
-        prose = [k for k in spare if self._is_prose(k)]
-        paired = [k for k in self.filled if self._matches(k, PAIR_NAME)]
-        named = [k for k in spare if self._matches(k, TEXT_NAME) or k in paired]
-        exact = [k for k in self.filled if squeezed(self.table.columns[k]) == "text"]
-        question = [k for k in named if squeezed(self.table.columns[k]).startswith("question")]
-        answers = [k for k in named if squeezed(self.table.columns[k]).startswith("answer")]
-        faq = question if count == 1 and len(named) == 2 and answers else []
-        # With no better sign, a file of one column, or of two, holds nothing but the texts.
-        last = [
-            k
-            for k in self.filled
-            if not self._matches(k, LABEL_NAME) and (count == 1 or k in wordy)
-        ]
-        last = last if len(self.cells) == count else []
+        # A column that repeats itself is a category, unless it is one side of a pair.
         varied = [
             k for k in spare if count == 2 or 2 * len(set(self.cells[k])) > len(self.cells[k])
-        ]  # not a category
-        sure = named if set(prose) <= set(named) or count == 2 else []
-        for found in (paired if count == 2 else exact, faq, sure, prose, varied, last):
+        ]
+        paired = [k for k in wordy if self._matches(k, PAIR_NAME)]
+        named = [k for k in varied if self._matches(k, TEXT_NAME) or k in paired]
+        called = {squeezed(self.table.columns[k]).removesuffix("s"): k for k in self.filled}
+        length = {k: statistics.median(map(len, self.cells[k])) for k in spare}
+        longest = sorted(sorted(spare, key=length.__getitem__)[-count:])
+        if any(2 * length[k] > min(length[j] for j in longest) for k in varied if k not in longest):
+            longest = []  # another column is too near in length to rule out
+        ways = [
+            paired if count == 2 else [k for name, k in called.items() if name == "text"],
+            [called["question"]] if {"question", "answer"} <= called.keys() else [],
+            named
+            if count == 2
+            or len(named) != 1
+            or 2 * length[named[0]] > max(length[k] for k in varied)
+            else [],
+            [k for k in longest if k in varied or length[k] > 15],
+            self.filled
+            if len(self.cells) == count and (count == 1 or wordy == self.filled)
+            else [],
+        ]
+        for found in ways:
             if len(found) == count:
                 return found
         needed = "the two columns" if count == 2 else "the column"
@@ -67,7 +74,13 @@ class Columns:
         numeric = [
             k for k in rest if self._share(k, lambda cell: parse_label(cell) is not None) > 0.5
         ]
-        for found in (named, [k for k in named if k in numeric], numeric if not named else []):
+        # Beside questions and answers, a spare column of numbers is seldom a label.
+        answers = any(re.match("answer|faq", squeezed(self.table.columns[k])) for k in texts)
+        for found in (
+            named,
+            [k for k in named if k in numeric],
+            [] if named or answers else numeric,
+        ):
             if len(found) == 1:
                 return found[0]
         if not rest and not named:
@@ -116,25 +129,15 @@ class Columns:
             cell.isascii() and len(cell) < 80 and _CODE.fullmatch(cell)
         )
 
-    def _is_prose(self, k: int) -> bool:
-        """Several words (or a run of Chinese), where a category or a name has one or two."""
-        return (
-            self._share(
-                k,
-                lambda cell: (
-                    len(cell.split()) > 2 or len(cell.encode(errors="replace")) > 2 * len(cell) > 8
-                ),
-            )
-            > 0.5
-        )
-
     def _is_id(self, k: int) -> bool:
-        """By its name; or, with no name to go by, distinct codes or whole numbers that count up."""
+        """By its name; or, with none to go by, distinct codes or large or rising numbers."""
         cells = self.cells[k]
         if is_id_name(self.table.columns[k]):
             return True
         if len(set(cells)) < len(cells):
             return False
         if all(cell.isdecimal() and len(cell) < 20 for cell in cells):
-            return len(cells) > 6 and cells == sorted(cells, key=int)
+            return min(map(int, cells)) > 100 or (
+                len(cells) > 6 and cells == sorted(cells, key=int)
+            )
         return all(parse_label(cell) is None and not self._is_text(cell) for cell in cells)

@@ -18,13 +18,13 @@ Lines = Callable[[], Iterator[str]]
 
 
 def delimited_rows(
-    name: str, lines: Lines, layout: Layout, plain: bool
+    name: str, lines: Lines, layout: Layout, texts: int, plain: bool
 ) -> tuple[Callable[[], Iterator[Row]], bool]:
     """The rows, and whether they are a table. A `plain` file may instead hold one text a line."""
     top = list(itertools.islice(lines(), SAMPLE_LINES))
     hint = top[0].strip('\r\n"') if top else ""
     skip = int(len(hint) == 5 and hint.lower().startswith("sep="))  # Excel's way to name it
-    separator = layout.separator or (hint[4] if skip else _separator(top, layout, plain))
+    separator = layout.separator or (hint[4] if skip else _separator(top, layout, texts, plain))
     if separator is None:
         first = next((line.strip() for line in top if line.strip()), "")
         is_table = not plain or bool(layout.header or layout.text_column) or first.lower() == "text"
@@ -35,33 +35,43 @@ def delimited_rows(
     return lambda: _rows(name, lines(), separator, quoted, skip), True
 
 
-def _separator(top: list[str], layout: Layout, plain: bool) -> str | None:
+def _separator(top: list[str], layout: Layout, texts: int, plain: bool) -> str | None:
     """The one under which a row names its columns, or else most rows have the same width."""
     best, best_merit = None, (0, 0.0)
     for separator in SEPARATORS:
-        readings = [
-            _cells(top, separator, quoted) for quoted in (True, False)[: 1 + (separator == "\t")]
-        ]
-        for rows in filter(None, readings):
-            width, count = Counter(len(row) for row in rows[len(rows) // 3 :]).most_common(1)[0]
-            regular = sum(len(row) == width for row in rows) / len(rows)
-            tabbed = sum(len(row) > 1 for row in rows) / len(rows) if separator == "\t" else 0
-            names = max(
-                _names(row, layout) for row in rows[: 1 if plain and separator != "\t" else 10]
-            )
-            if len(rows[0]) == 1 and layout.names(rows[0][0].strip()) and not names:
-                continue  # one named column, whose texts hold this character
-            if not names and (width == 1 or max(regular, tabbed) < 0.6 or (plain and tabbed < 0.9)):
+        # In prose a space follows. One column of prose may have a comma in every line.
+        prose = (
+            texts == 1
+            and separator != "\t"
+            and all(line.count(separator) == line.count(f"{separator} ") for line in top)
+        )
+        for quoted in (True, False) if separator == "\t" else (True,):
+            if not (rows := _cells(top, separator, quoted)):
                 continue
-            if (merit := (names, round(max(regular, tabbed), 1))) > best_merit:
+            width = Counter(map(len, rows[len(rows) // 3 :])).most_common(1)[0][0]
+            regular = sum(
+                len(row) == width or (separator == "\t" and len(row) > 1) for row in rows
+            ) / len(rows)
+            names = max(_names(row, layout) for row in rows[:10])
+            if names >= (4 if prose or plain else 2) or (names >= 2 and not prose and width > 1):
+                merit = names, regular
+            elif width == 1 or prose or (len(rows[0]) == 1 and layout.evidence(rows[0]) >= 2):
+                continue
+            elif regular >= (0.95 if plain else 0.6) and (
+                not plain or separator == "\t" or len(rows) > 2
+            ):
+                merit = 0, round(regular, 1)
+            else:
+                continue
+            if merit > best_merit:
                 best, best_merit = separator, merit
     return best
 
 
 def _names(row: list[str], layout: Layout) -> int:
-    """How many usual column names a row has, if it could be a header of several columns."""
-    could_be = len(row) > 1 and all(len(cell.split()) <= 3 for cell in row)
-    return sum(layout.names(cell.strip()) for cell in row) if could_be else 0
+    """The evidence that a row is a header of several columns."""
+    could_be = len(row) > 1 and all(len(cell.split()) <= 4 for cell in row)
+    return layout.evidence(row) if could_be else 0
 
 
 def _cells(lines: list[str], separator: str, quoted: bool) -> list[list[str]]:

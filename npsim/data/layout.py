@@ -15,15 +15,16 @@ _TEXT = "text|sentence|sent|question|string|phrase|query|ticket|message|title|ut
 PAIR_NAME = re.compile(rf"({_TEXT})?[ab]|({_TEXT})[12]|first|second|left|right")
 TEXT_NAME = re.compile(
     r"(text|sentence|question|query|ticket|message|title|subject|body|description|content|comment"
-    r"|answer|faq|premise|hypothesis|anchor|positive|passage|document|summary|review)s?"
+    r"|answer|faq|premise|hypothesis|anchor|positive|passage|document|summary|review|issue|problem|complaint|request)s?"
 )
 LABEL_NAME = re.compile(
-    r"(gold|similarity|relatedness)?(label|score|rating)|similarity|relatedness|gold|quality|target"
+    r".*label|(gold|similarity|relatedness)?(score|rating)|similarity|relatedness|gold|quality|target"
     r"|(is)?(duplicate|paraphrase|match|same|similar)|sim|y"
 )
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|no|nr|number|key|index|uuid)|[qs]?id|idx|#)[\W_]*\d?|.*[a-z]I[Dd]"
 )
+_EVERYDAY = set("a b y no first second left right same match gold positive negative".split())
 
 
 def squeezed(name: str) -> str:
@@ -35,11 +36,17 @@ def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(name))
 
 
-def is_known_name(name: str) -> bool:
-    known = (PAIR_NAME, TEXT_NAME, LABEL_NAME)
-    return any(names.fullmatch(squeezed(name)) for names in known) or (
-        is_id_name(name) and len(name.split()) <= 2 and not re.search(r" \d$", name)
-    )
+def _evidence(name: str) -> int:
+    """2 for a name that marks a header by itself; 1 for one that is everyday text too."""
+    word, one_word = squeezed(name), len(name.split()) == 1
+    if word in _EVERYDAY or (is_id_name(name) and not one_word and not word.endswith("id")):
+        return 1
+    known = any(names.fullmatch(word) for names in (PAIR_NAME, TEXT_NAME, LABEL_NAME))
+    if (known and (one_word or not word.endswith("label"))) or (
+        is_id_name(name) and len(name.split()) <= 2
+    ):
+        return 2
+    return 0
 
 
 @dataclass(frozen=True)
@@ -69,13 +76,26 @@ class Layout:
         given = self.text_column
         return [str(name) for name in ([given] if isinstance(given, str | int) else given or [])]
 
-    def names(self, cell: str) -> bool:
-        """Whether a cell is the name of a column, a usual one or one that the user gave."""
-        given = [
-            str(name) for name in (*self.text_columns, self.label_column, self.id_column) if name
-        ]
+    def evidence(self, cells: Sequence[str]) -> int:
+        """How much a row looks like a header, by usual names and the user's. From 2 it is one."""
+        given = map(
+            str, (*self.text_columns, self.label_column or "none", self.id_column or "none")
+        )
         wanted = {squeezed(name) for name in given if not name.isdigit() and name != "none"}
-        return squeezed(cell) in wanted or is_known_name(cell)
+        return sum(
+            4 if squeezed(cell) in wanted else _evidence(cell)
+            for cell in map(str.strip, cells)
+            if cell
+        )
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> "Layout":
+        """From a function's spare keywords, all of which must be fields."""
+        rest = dict(options)
+        layout = take_layout(rest)
+        if rest:
+            raise UsageError(f"Unknown option: {', '.join(rest)}.")
+        return layout
 
 
 def take_layout(options: dict[str, Any]) -> Layout:

@@ -11,7 +11,7 @@ import numpy as np
 from npsim.data.columns import Columns
 from npsim.data.labels import parse_label, settle_range
 from npsim.data.layout import Layout
-from npsim.data.tables import Table, read_table
+from npsim.data.tables import Table, filled, read_table
 from npsim.data.texts import cell_text
 from npsim.errors import NpsimError
 from npsim.files import is_path
@@ -86,7 +86,7 @@ def read_pairs(source: Any, layout: Layout, label_range: Any = None) -> Pairs:
         return source
     table, first, second, label = pair_table(source, layout)
     a, b, values, numbers = [], [], [], []
-    for number, cells in table.rows():
+    for number, cells in filled(table.rows()):
         value = 1.0 if label is None else parse_label(cells[label])
         if value is None:
             written = as_text(cells[label or 0]).strip()
@@ -134,4 +134,4 @@ def _table_of_rows(source: Any) -> Table:
                 "row."
             )
     columns = ["text_a", "text_b", "label"][: len(rows[0]) if rows else 3]
-    return Table("the data", columns, False, lambda: enumerate(rows, 1), "row")
+    return Table("the data", columns, False, lambda: enumerate(rows, 1), "row", positional=True)

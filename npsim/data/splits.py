@@ -39,26 +39,28 @@ def without(pairs: Pairs, *others: Pairs) -> Pairs:
     return pairs.take(~shared)
 
 
-def hold_out(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
-    """Split into train and dev, with no text on both sides where the data allows it."""
+def hold_out(pairs: Pairs) -> tuple[Pairs, Pairs]:
+    """Split into train and dev, with no text on both sides where the data allows it.
+
+    The texts decide, not a seed or the rows' order. So after rows are added, nearly the same pairs
+    are held out, and a model that goes on training is not judged on pairs that it has seen.
+    """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     count = len(pairs)
     wanted = min(count // 5, max(1000, count // 20), 5000)
-    texts, (a, b) = _numbered(_keys(pairs.a), _keys(pairs.b))
-    ways = {
-        "no text on both sides": connected_components(
-            coo_array((np.ones(count), (a, b)), (texts, texts))
-        )[1][a]
-    }
+    keys, places = np.unique(np.concatenate([_keys(pairs.a), _keys(pairs.b)]), return_inverse=True)
+    a, b = places.reshape(2, -1)
+    linked = connected_components(coo_array((np.ones(count), (a, b)), (len(keys), len(keys))))[1]
+    ways = {"no text on both sides": keys[np.unique(linked, return_index=True)[1]][linked[a]]}
     if pairs.kind == "matching" and count >= 2 * len(np.unique(b)):
         # Many questions for each answer: the job is to match new questions to these same answers.
-        ways = {"no first text on both sides": a}
+        ways = {"no first text on both sides": keys[a]}
     ways["some texts on both sides, as they link most pairs together"] = _pair_keys(pairs)
 
     for how, groups in ways.items():  # noqa: B007
-        dev = _whole_groups(groups, wanted, np.random.default_rng(seed))
+        dev = _whole_groups(groups, wanted)
         if 2 * dev.sum() >= wanted and (
             np.ptp(pairs.values) == 0 or (dev.any() and np.ptp(pairs.values[dev]) > 0)
         ):
@@ -67,14 +69,9 @@ def hold_out(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
     return pairs.take(~dev), pairs.take(dev)
 
 
-def _numbered(a: Ints, b: Ints) -> tuple[int, Ints]:
-    keys, places = np.unique(np.concatenate([a, b]), return_inverse=True)
-    return len(keys), places.reshape(2, -1)
-
-
-def _whole_groups(groups: Ints, wanted: int, rng: np.random.Generator) -> Ints:
-    """Random groups, of at most `wanted` rows together, as a mask."""
-    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    order = rng.permutation(len(sizes))
+def _whole_groups(groups: Ints, wanted: int) -> Ints:
+    """Groups of at most `wanted` rows together, as a mask. A group's key is a hash of its text."""
+    keys, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.argsort(keys * 6364136223846793005)
     order = order[sizes[order] <= max(1, wanted // 2)]
     return np.isin(groups, order[sizes[order].cumsum() <= wanted])

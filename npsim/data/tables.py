@@ -1,5 +1,6 @@
 """The one reader: any supported file as a `Table`."""
 
+import codecs
 import gzip
 import io
 import itertools
@@ -33,14 +34,15 @@ class Table:
     has_header: bool
     source: Callable[[], Iterator[Row]]  # the rows below the header, afresh on each call
     unit: str = "line"
+    positional: bool = False  # a caller counts on its row numbers, so empty rows stay
 
     def place(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
 
     def rows(self) -> Iterator[Row]:
-        """Each row that is not empty, with exactly one cell per column."""
+        """Each row, with exactly one cell per column."""
         width = len(self.columns)
-        for number, cells in filled(self.source()):
+        for number, cells in self.source() if self.positional else filled(self.source()):
             if len(cells) != width:
                 if any(as_text(cell).strip() for cell in cells[width:]):
                     raise NpsimError(
@@ -75,6 +77,7 @@ def read_table(source: Any, layout: Layout, texts: int) -> Table:
             True,
             lambda: enumerate(records(index=False, name=None), 1),
             "row",
+            positional=True,
         )
 
     name = "standard input" if source == "-" else os.fspath(source)
@@ -86,11 +89,13 @@ def read_table(source: Any, layout: Layout, texts: int) -> Table:
         return _with_header(name, _sheet_rows(name, data, layout.sheet), layout, "row")
 
     lines = _decoder(name, data, layout.encoding)
-    start = next((line for line in lines() if line.strip()), "").lstrip()
-    if suffix in (".jsonl", ".ndjson", ".json") or (not suffix and start.startswith('{"')):
-        return _json(name, lines)
+    start = "".join("".join(itertools.islice(lines(), 5)).split())
+    if suffix in (".jsonl", ".ndjson", ".json") or (not suffix and start.startswith(('{"', '[{"'))):
+        return _json(
+            name, lines, start.startswith("[{") or (suffix == ".json" and start[:1] == "[")
+        )
     plain = texts == 1 and suffix not in (".csv", ".tsv")
-    rows, is_table = delimited_rows(name, lines, layout, plain)
+    rows, is_table = delimited_rows(name, lines, layout, texts, plain)
     if not is_table:
         return Table(name, ["text"], False, rows)
     return _with_header(name, rows, layout, "line")
@@ -122,10 +127,16 @@ def _read_bytes(source: PathLike, name: str) -> bytes:
 def _decoder(name: str, data: bytes, encoding: str | None) -> Callable[[], Iterator[str]]:
     from charset_normalizer import from_bytes
 
-    allowed = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
+    allowed = (
+        [codecs.lookup(encoding).name.removesuffix("-sig")]
+        if encoding
+        else ["utf-8", "utf-16", "cp1252"]
+    )
     found = from_bytes(data, cp_isolation=allowed, threshold=1e9, preemptive_behaviour=False).best()
-    if found is None:
+    if found is None or (found.encoding in ("utf_8", "cp1252") and data[:200].count(0) > 3):
         raise NpsimError(f"{name} is not text in {' or '.join(allowed)}. Name its --encoding.")
+    if found.encoding == "cp1252" and not encoding:
+        log.info(f"{name} is not UTF-8: read as Windows-1252. If it is not that, pass --encoding.")
     codec = "utf_8_sig" if found.encoding == "utf_8" else found.encoding
     return lambda: io.TextIOWrapper(io.BytesIO(data), codec, newline="")
 
@@ -140,6 +151,7 @@ def _with_header(name: str, rows: Callable[[], Iterator[Row]], layout: Layout, u
     at = find_header(name, top, layout)
     used = [max(k for k, cell in enumerate(cells) if cell) + 1 for _, cells in top[at or 0 :]]
     if at is None:
+        log.info(f"{name}: found no header, so {unit} {top[0][0]} is data.")
         return Table(name, [f"column{k + 1}" for k in range(max(used))], False, rows, unit)
     if at:
         log.info(
@@ -195,12 +207,8 @@ def _parquet(name: str, data: bytes) -> Table:
     )
 
 
-def _json(name: str, lines: Callable[[], Iterator[str]]) -> Table:
-    """JSON Lines of objects, lists or strings; or one JSON array of them."""
-    opening = "".join("".join(itertools.islice(lines(), 3)).split())
-    whole = opening.startswith("[{") or (
-        opening.startswith("[") and ".json" in Path(name.lower()).suffixes
-    )
+def _json(name: str, lines: Callable[[], Iterator[str]], whole: bool) -> Table:
+    """JSON Lines of objects, lists or strings; or, if `whole`, one JSON array of them."""
 
     def records() -> Iterator[tuple[int, dict[str, Any]]]:
         number = 0

@@ -18,6 +18,8 @@ log = logging.getLogger("npsim")
 
 
 def cell_text(table: Table, number: int, cell: Any) -> str:
+    if isinstance(cell, list | dict):
+        raise NpsimError(f"{table.place(number)}: expected a text, not a list or an object.")
     text = as_text(cell)
     if len(text) > MAX_CHARACTERS:
         raise NpsimError(

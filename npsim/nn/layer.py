@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from npsim.errors import UsageError
 from npsim.nn.arrays import Floats, Ints
 from npsim.nn.ops import add_rows, take_columns
 
@@ -16,7 +17,19 @@ class Parameter:
 
     def __init__(self, value: ArrayLike) -> None:
         self.value: Floats = np.array(value, np.float32, order="C", ndmin=1)
-        self.grad: Floats = np.zeros_like(self.value)
+        self._grad: Floats = np.zeros_like(self.value)
+
+    @property
+    def grad(self) -> Floats:
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Floats) -> None:
+        if grad is not self._grad:  # the optimiser would go on reading the old array
+            raise UsageError("Add into a parameter's gradient with +=; do not assign it with =.")
+
+    def use(self, value: Floats, grad: Floats) -> None:
+        self.value, self._grad = value, grad
 
 
 class Layer:
@@ -40,8 +53,7 @@ class Layer:
         grad, start = np.zeros_like(flat), 0
         for parameter in self.parameters().values():
             shape, end = parameter.value.shape, start + parameter.value.size
-            parameter.value = flat[start:end].reshape(shape)
-            parameter.grad = grad[start:end].reshape(shape)
+            parameter.use(flat[start:end].reshape(shape), grad[start:end].reshape(shape))
             start = end
         return grad
 

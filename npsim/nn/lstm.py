@@ -46,9 +46,8 @@ def lstm_forward(
     M, (H, K) = len(row), U.shape
     output_gate = K == 4 * H
     h, c, h_prev = np.empty((M, H), U.dtype), np.empty((M, H), U.dtype), np.empty((M, H), U.dtype)
-    a = np.full(
-        K, HALF, U.dtype
-    )  # a tanh(a z) + 1 - a is σ(z) where a = ½, and tanh(z) where a = 1
+    # a tanh(a z) + 1 - a is σ(z) where a = ½, and tanh(z) where a = 1, as it is for gate g.
+    a = np.full(K, HALF, U.dtype)
     for j in range(H):
         h[0, j], c[0, j], a[j] = 0, 0, 1
     z = np.empty((M, K), U.dtype)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from npsim.errors import UsageError
 from npsim.nn.arrays import Batch, Encoded, Floats, Ints, Texts, distinct
 from npsim.nn.encoders import Encoder
 from npsim.nn.heads import Head
@@ -32,6 +33,10 @@ class Network(Layer):
 
     def encode(self, batch: Batch) -> tuple[Encoded, Any]:
         (y, tokens), saved = self.encoder.forward(batch)
+        if tokens is None and batch.needs_tokens and self.head.needs_tokens:
+            raise UsageError(
+                "This head reads tokens: the encoder must return Encoded(sentences, tokens)."
+            )
         unit = unit_forward(y) if self.head.unit else (y, None)
         return Encoded(unit[0], tokens), (saved, unit)
 

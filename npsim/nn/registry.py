@@ -41,22 +41,6 @@ def lookup(table: dict[str, Any], name: str) -> Any:
     return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
 
 
-def register_encoder(name: str, encoder: type) -> None:
-    """Make an `npsim.nn.encoders.Encoder` of your own available as `encoder=name`."""
-    _register(ENCODERS, name, encoder)
-
-
-def register_head(name: str, head: type) -> None:
-    """Make an `npsim.nn.heads.Head` of your own available as `head=name`."""
-    _register(HEADS, name, head)
-
-
-def _register(table: dict[str, Any], name: str, piece: type) -> None:
-    if isinstance(table.get(name), str):
-        raise ValueError(f"{name!r} is built in: choose another name")
-    table[name] = piece
-
-
 def setting(default: Any, help: str, **limits: Any) -> Any:
     """A field that is also an option. Limits: `choices`, `least`, `above` and `below`."""
     return field(default=default, metadata={"help": help, **limits})

@@ -20,7 +20,7 @@ NUMBER_WORDS = {
 NEGATION = re.compile(
     r"\b(no|not|never|none|nobody|nothing|nowhere|neither|nor|without|cannot|unable|\w+n't"
     r"|(ca|do|does|did|wo|is|are|was|were|has|have|had|could|would|should)nt"
-    r"|nicht|nichts|nie|kein\w*|ohne|pas|jamais|sans|nunca)\b|[不没未无]"
+    r"|nicht|nichts|nie|kein\w*|ohne|pas|jamais|sans|nunca|non|não|niet|geen|не|нет)\b|[不没未无]"
 )
 # Their neighbours can change places without changing roles.
 SYMMETRIC = {"and", "or", "&", "vs", "versus", ",", "/"}
@@ -34,13 +34,17 @@ class Facts(NamedTuple):
     unknown: list[str]  # words without a vector all look alike to a model
 
 
-def facts(words: list[str], unknown: list[str]) -> Facts:
-    """`words` are lower-case."""
-    text = " ".join(NUMBER_WORDS.get(word, word) for word in words)
-    numbers = re.findall(r"(?<!\w)-?\d+(?:[.,:]\d+)*|\d+(?:[.,:]\d+)*", text)
+def facts(text: str, words: list[str], unknown: list[str]) -> Facts:
+    """`words` are the text's, in lower case."""
+    spelt = " ".join(NUMBER_WORDS.get(word, word) for word in words)
+    numbers = re.findall(r"(?:(?<!\w)-)?\d+(?:[.,:]\d+)*", spelt) + re.findall(
+        r"(?<!\S)\.\d+", text
+    )
+    if not spelt.isascii():  # Chinese and Japanese have no spaces, so a character is a word
+        words = re.findall(r"[\u3040-\u9fff]|[^ \u3040-\u9fff]+", " ".join(words))
     numbers += [word for word in words if NUMBER_WORDS.get(word) == word]
     return Facts(
-        words, numbers, len(NEGATION.findall(text)), sorted(word.lower() for word in unknown)
+        words, numbers, len(NEGATION.findall(spelt)), sorted(word.lower() for word in unknown)
     )
 
 

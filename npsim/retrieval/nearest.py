@@ -90,5 +90,8 @@ def nearest(
         candidates = shortlist.candidates(
             queries, np.arange(len(queries)), shortlisted(ensemble, k), threads
         )
+        own = shortlist.copies(queries, corpus)
+        missed = (own >= 0) & (candidates != own[:, None]).all(axis=1)
+        candidates[missed, -1] = own[missed]
     parts = run_all(work, range(0, max(len(queries), 1), QUERY_BLOCK), threads)
     return Nearest(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))

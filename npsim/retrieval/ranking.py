@@ -1,5 +1,6 @@
 """How well a model finds the right answer among many."""
 
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -29,24 +30,21 @@ def rank_answers(ensemble: Ensemble, queries: Embedded, answers: Embedded, threa
         allowed[query] |= {query, answer}
 
     corpus = answers.take(np.unique(answers.texts.keys, return_index=True)[1])
-    shortlist = (
-        None
-        if is_small(ensemble, len(queries) * len(corpus))
-        else Shortlist.of(corpus, len(queries), threads)
+    _, firsts, query_of = np.unique(queries.texts.keys, return_index=True, return_inverse=True)
+    small = is_small(ensemble, len(firsts) * len(corpus))
+    shortlist = None if small else Shortlist.of(corpus, len(firsts), threads)
+    # A query with many right answers must look deeper to see DEPTH wrong ones.
+    depths = np.array(
+        [DEPTH + 4 ** math.ceil(math.log(len(allowed[asked[q]]) + 1, 4)) for q in firsts]
     )
-    found = nearest(
-        ensemble, queries, corpus, DEPTH + max(map(len, allowed.values())), threads, shortlist
-    )
-    known = [
-        [key in allowed[query] for key in row]
-        for query, row in zip(asked, corpus.texts.keys[found.rows].tolist(), strict=True)
-    ]
-    wrong = np.where(known, -np.inf, found.raw)
-    rank = (
-        1.0
-        + (wrong >= right[:, None]).sum(axis=1)
-        - ((wrong == -np.inf) & (right[:, None] == -np.inf)).sum(axis=1)
-    )
-    return Ranked(
-        np.where((rank > DEPTH) | (right == -np.inf), np.inf, rank), right, wrong.max(axis=1)
-    )
+    wrong = np.full((len(firsts), DEPTH), -np.inf, np.float32)
+    for depth in np.unique(depths).tolist():
+        group = np.flatnonzero(depths == depth)
+        found = nearest(ensemble, queries.take(firsts[group]), corpus, depth, threads, shortlist)
+        for q, row, raw in zip(
+            group, corpus.texts.keys[found.rows].tolist(), found.raw, strict=True
+        ):
+            others = raw[[key not in allowed[asked[firsts[q]]] for key in row]][:DEPTH]
+            wrong[q, : len(others)] = others
+    rank = 1.0 + (wrong[query_of] >= right[:, None]).sum(axis=1)
+    return Ranked(np.where(rank > DEPTH, np.inf, rank), right, wrong[query_of, 0])

@@ -101,7 +101,7 @@ def index(
     """Embed a corpus once, to search it many times; or open an index that was saved."""
     if output:
         check_output(output, corpus, model)
-    built = _open(corpus, as_model(model), Layout(**layout), threads)
+    built = _open(corpus, as_model(model), Layout.of(layout), threads)
     built.prepare(threads)
     if output:
         built.save(output)
@@ -169,7 +169,7 @@ def search(
     """
     model = as_model(model)
     _floor(model, k, threshold)
-    return _open(corpus, model, Layout(**layout), threads).search(
+    return _open(corpus, model, Layout.of(layout), threads).search(
         queries, k, threshold, exact, threads
     )
 
@@ -195,7 +195,7 @@ def search_file(
     model = as_model(model)
     floor = _floor(model, k, threshold)
     source = second_source(queries, query_column, "--query-column")
-    opened = _open(corpus, model, Layout(**layout), threads)
+    opened = _open(corpus, model, Layout.of(layout), threads)
     if threshold:
         log.info(f"Rows that score below {floor:.3f} are no match.")
     added = ["rank", "match_id", "match", *(f"match_{name}" for name in opened.others), "score"]

@@ -20,6 +20,7 @@ class Shortlist:
 
     def __init__(self, index: Any) -> None:
         self.index = index
+        self._by_key: tuple[Ints, Ints] | None = None
 
     @classmethod
     def empty(
@@ -71,6 +72,14 @@ class Shortlist:
         if not self.index.ntotal or not len(asked):
             return np.full((len(asked), count), -1)
         return _in_pool(lambda: self.index.search(queries.vectors[0][asked], count)[1], threads)
+
+    def copies(self, queries: Embedded, corpus: Embedded) -> Ints:
+        """Each query's own row in the corpus, or -1. Compressed, it looks like a near-copy."""
+        if self._by_key is None:
+            self._by_key = np.unique(corpus.texts.keys, return_index=True)
+        keys, rows = self._by_key
+        places = keys.searchsorted(queries.texts.keys).clip(max=len(keys) - 1)
+        return np.where(keys[places] == queries.texts.keys, rows[places], -1)
 
     def to_bytes(self) -> Any:
         import faiss

@@ -32,7 +32,7 @@ def embed(
     """Write one float32 row per text to a .npy file, and return the array's shape."""
     if check_output(output, texts, model).suffix.lower() != ".npy":
         raise UsageError(f"{Path(output)}: the extension must be .npy.")
-    model, source = as_model(model), TextSource(texts, Layout(**layout))
+    model, source = as_model(model), TextSource(texts, Layout.of(layout))
     count, width = 0, model.encode([]).shape[1]
 
     def write_header(file: Any) -> None:  # NumPy leaves room in it for the row count to grow
@@ -76,7 +76,7 @@ def score_pairs(
         pairs = list(zip(loaded.a, loaded.b, loaded.values.tolist(), strict=True))
     model, (table, *sides) = (
         as_model(model),
-        pair_table(pairs, Layout(**layout), labelled=False)[:3],
+        pair_table(pairs, Layout.of(layout), labelled=False)[:3],
     )
 
     def rows() -> Iterator[list[Any]]:

@@ -61,7 +61,7 @@ def _number(value: float | None, spec: str = ".3f") -> str:
 
 def _cell(cell: Figures | None) -> str:
     if cell is None or "not_run" in cell:
-        return "" if cell is None else f"not run: {cell['not_run']}"
+        return "" if cell is None else "not run"
     spread = f" ± {cell['spread']:.3f}" if cell["spread"] else ""
     fallback = " †" if cell["experiment"] == "presets" and cell["untrained"] else ""
     return (_number(cell["pearson"]) or "undefined") + spread + fallback
@@ -115,9 +115,16 @@ def _main(figures: Figures) -> Iterator[str]:
     yield table(
         ["Model", "Vectors", *(text for name in names for text in (name, "published"))], rows
     )
+    reasons = {
+        (cell["vectors"], cell["tested_on"], cell["not_run"])
+        for cell in figures["cells"]
+        if "not_run" in cell
+    }
+    for vectors, data, why in sorted(reasons):
+        yield _text(f"Not run with {vectors} on {data}: {why.rstrip('.')}.", "note")
     if figures.get("missing_vectors"):
         yield _text(
-            "To fill the rows that were not run, pass those vectors with --vectors, as a file or a "
+            "To fill the rows marked not given, pass those vectors with --vectors, as a file or a "
             "gensim-data name.",
             "note",
         )

@@ -58,7 +58,7 @@ def reproduce(
     as_json = check_output(page.with_suffix(".json"), *names, *sources)
 
     sets = [
-        _load(name, Layout(**layout), label_range)
+        _load(name, Layout.of(layout), label_range)
         for name in dict.fromkeys(names or published.DATA)
     ]
     if len({one.name for one in sets}) < len(sets):
@@ -111,14 +111,12 @@ def _listed(given: Any) -> list[Any]:
 
 def _load(source: Any, layout: Layout, label_range: Any) -> Data:
     if name := benchmark_name(source):
-        return Data(
-            name, *training_pairs(name, None, layout, None, 0)[:2], load_pairs(name, "test")
-        )
+        return Data(name, *training_pairs(name, None, layout, None)[:2], load_pairs(name, "test"))
     pairs = load_pairs(source, "train", layout, label_range)
     if pairs.kind == "matching" or len(pairs) < 50:
         raise NpsimError(f"{pairs.name}: the study needs at least 50 pairs with labels.")
-    rest, test = hold_out(dataclasses.replace(pairs, name=Path(source).name), 0)
-    return Data(os.path.basename(source), *hold_out(rest, 0), test)
+    rest, test = hold_out(dataclasses.replace(pairs, name=Path(source).name))
+    return Data(os.path.basename(source), *hold_out(rest), test)
 
 
 def _texts(data: Data) -> list[str]:

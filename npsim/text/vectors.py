@@ -26,6 +26,7 @@ from npsim.text.tokenizers import (
 )
 from npsim.text.words import split
 
+MAX_WORDS = 100_000
 CHARACTER_WIDTH = 50
 GENSIM_NAME = re.compile(r"(glove|word2vec|fasttext|conceptnet)(-[a-z0-9]+)+")
 HUB_NAME = re.compile(r"[\w-]+/[\w-]+(\.\d[\w-]*)*")
@@ -40,9 +41,10 @@ class Vectors(NamedTuple):
 def load_vectors(
     source: Vectors | str | os.PathLike[str] | None,
     texts: Sequence[str] = (),
-    max_words: int = 100_000,
+    max_words: int | None = None,
 ) -> Vectors:
     """From a large file, keep the first `max_words` rows and every word of `texts`."""
+    max_words = MAX_WORDS if max_words is None else max_words
     if isinstance(source, Vectors):
         return source
     if source is None or source == "default":

@@ -26,7 +26,7 @@ log = logging.getLogger("npsim")
 
 
 def training_pairs(
-    data: Any, dev: Any, layout: Layout, label_range: Any, seed: int, avoid: tuple[Pairs, ...] = ()
+    data: Any, dev: Any, layout: Layout, label_range: Any, avoid: tuple[Pairs, ...] = ()
 ) -> tuple[Pairs, Pairs, tuple[Pairs, ...]]:
     """-> train, dev, and the pairs that nothing may train on."""
     if data is None:
@@ -46,7 +46,7 @@ def training_pairs(
     if dev is None and train.name == f"{name}:train":
         dev = name
     if dev is None:
-        train, held = hold_out(without(train, *avoid), seed)
+        train, held = hold_out(without(train, *avoid))
         held = dataclasses.replace(held, name="the dev pairs")
     else:
         # A benchmark's labels have a scale of their own. A file's share that of the training file.

@@ -21,7 +21,8 @@ from npsim.text.vectors import load_vectors
 from npsim.training.dev import FEWEST_TO_JUDGE
 from npsim.training.epochs import shown
 from npsim.training.inputs import training_pairs
-from npsim.training.train import PATH_SETTINGS, train
+from npsim.training.session import PATH_SETTINGS
+from npsim.training.train import FIXED_BY_A_MODEL, train
 from npsim.workers import workers
 
 log = logging.getLogger("npsim")
@@ -72,17 +73,18 @@ def tune(
         },
     )
     pairs, dev, avoid = training_pairs(
-        data, options.pop("dev", None), layout, options.pop("label_range", None), seed
+        data, options.pop("dev", None), layout, options.pop("label_range", None)
     )
     if len(dev) < FEWEST_TO_JUDGE:
         raise NpsimError(f"{len(dev)} dev pairs are too few to compare settings on.")
     if "vectors" in options:
         options["vectors"] = load_vectors(
-            options["vectors"], pairs.texts() + dev.texts(), options.get("max_words", 100_000)
+            options["vectors"], pairs.texts() + dev.texts(), options.get("max_words")
         )
 
+    held = set(fixed) | (FIXED_BY_A_MODEL if "from_model" in fixed else set())
     count = trials or (None if seconds else 20)
-    proposals, again = itertools.tee(itertools.islice(_proposals(base, fixed, seed), count))
+    proposals, again = itertools.tee(itertools.islice(_proposals(base, held, seed), count))
     results, deadline = [], time.monotonic() + (seconds or math.inf)
     with workers(thread_count(threads), scheduler, processes=True) as pool:
         scores = pool.map(
@@ -104,7 +106,7 @@ def tune(
     return Tuned(model, best, command, results)
 
 
-def _proposals(base: Settings, fixed: dict[str, Any], seed: int) -> Iterator[dict[str, Any]]:
+def _proposals(base: Settings, fixed: set[str], seed: int) -> Iterator[dict[str, Any]]:
     rng = np.random.default_rng(seed)
 
     def around(value: float) -> float:
@@ -139,7 +141,7 @@ def _trial(settings: dict[str, Any], shared: dict[str, Any]) -> float:
 def _flags(settings: dict[str, Any]) -> str:
     words: list[Any] = []
     for name, value in settings.items():
-        flag = name.replace("_", "-")
+        flag = name.removesuffix("_model").replace("_", "-")
         if isinstance(value, bool):
             words.append(f"--{flag}" if value else f"--no-{flag}")
         elif name == "label_range":

@@ -1,0 +1,148 @@
+"""The stages of a training run, and the model that comes of them."""
+
+import dataclasses
+import logging
+import time
+from pathlib import Path
+
+import numpy as np
+
+from npsim.calibration import IDENTITY, fit_calibration
+from npsim.data.pairs import SAME, Pairs
+from npsim.errors import Interrupted
+from npsim.files import PathLike, free_name
+from npsim.model import Model, Trained
+from npsim.nn.inference import Ensemble
+from npsim.settings import UNTRAINED, Settings, override
+from npsim.text.vectors import Vectors
+from npsim.thresholds import choose_thresholds
+from npsim.training.dev import FEWEST_TO_JUDGE, Dev, Outcome
+from npsim.training.epochs import Run, shown
+
+CHECKPOINT_SECONDS = 20.0
+NEARLY_EQUAL = {True: 0.95, False: 0.98}  # raw, for near-copies only; by whether a model is trained
+PATH_SETTINGS = ("pretrain", "wordnet", "retrofit")
+
+log = logging.getLogger("npsim")
+
+
+class Session:
+    """Runs the stages of training, and can make a model of the best epoch at any moment."""
+
+    def __init__(
+        self,
+        vectors: Vectors,
+        rival: Model,
+        settings: Settings,
+        threads: int,
+        competes: bool,
+        output: PathLike | None,
+    ) -> None:
+        self.vectors, self.settings, self.threads, self.competes = (
+            vectors,
+            settings,
+            threads,
+            competes,
+        )
+        self.rival = rival
+        self.output = Path(output) if output else None
+        self.checkpoint: Path | None = None
+        self.saved_at = time.monotonic()
+
+    def fit(self, members: list[Trained], train: Pairs, dev: Pairs, resumed: bool) -> list[Trained]:
+        run = Run(members, self.vectors, self.settings, train, Dev(dev, train), self.threads)
+        self.run, self.range, self.plain = run, train.range, run.untrained(self.rival)
+        try:
+            if resumed:
+                log.info(f"Going on from a model with dev {run.dev.metric} {shown(run.judge(0))}.")
+            if run.learners[0].stepper.weights.size or self.settings.vector_lr:
+                for _ in run.epochs():
+                    if self.output and time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
+                        self._save_checkpoint(self._trained())
+            else:
+                log.info("This encoder and head have no weights to train.")
+                run.judge(0)
+        except KeyboardInterrupt:
+            if run.best is None:
+                raise
+            model = self._trained()
+            if self.output and self.output.exists():  # half a run must not replace a whole model
+                self._save_checkpoint(model)
+            elif self.output:
+                model.save(self.output)
+                self.discard_checkpoint()
+                log.info(f"Saved the best epoch so far to {self.output}.")
+            raise Interrupted(model) from None
+        return run.members()
+
+    def finish(self, start: Model | None) -> Model:
+        """The best epoch's model, or the untrained one where training has not shown a gain."""
+        run, dev, best = self.run, self.run.dev, self.run.best
+        assert best is not None
+        if start and best.epoch == 0:
+            log.info("No epoch beat the model that training went on from, so it is unchanged.")
+            return dataclasses.replace(start, history=run.history)
+        outcome = dev.run(self.plain, run.dev_texts, self.threads)
+        scores = f"dev {dev.metric} {shown(best.score)}, untrained {shown(dev.measure(outcome))}"
+        if not self.competes or dev.beats(best.outcome, outcome):
+            log.info(f"Kept epoch {best.epoch}: {scores}.")
+            if best.score <= {"auc": 0.5}.get(dev.metric, 0):
+                log.info("On dev, this model is no better than chance.")
+            model = self._trained()
+        else:
+            why = (
+                scores
+                if len(dev.pairs) >= FEWEST_TO_JUDGE
+                else f"{len(dev.pairs)} dev pairs are too few to tell"
+            )
+            log.info(
+                f"Training did not help beyond noise ({why}), so the model is the untrained mean. "
+                "More pairs may change that."
+            )
+            settings = dataclasses.replace(
+                UNTRAINED, precision=self.settings.precision, calibrate=self.settings.calibrate
+            )
+            model = self._fitted(
+                dataclasses.replace(self.rival, settings=settings), self.plain, outcome
+            )
+        threshold, expect = model.thresholds.dedupe(self.settings.precision)
+        log.info(
+            f"Thresholds: yes/no {model.thresholds.match:.3f}; dedupe {threshold:.3f}, {expect}."
+        )
+        return model
+
+    def _trained(self) -> Model:
+        assert self.run.best is not None
+        # A model is shared more widely than the folders that it was trained in.
+        names = {name: Path(getattr(self.settings, name)).name for name in PATH_SETTINGS}
+        model = Model(override(self.settings, names), self.vectors, self.run.members())
+        return self._fitted(model, self.run.best.ensemble, self.run.best.outcome)
+
+    def _fitted(self, model: Model, ensemble: Ensemble, outcome: Outcome) -> Model:
+        """With its calibration and thresholds set on dev."""
+        table = (
+            fit_calibration(outcome.raw, outcome.labels) if self.settings.calibrate else IDENTITY
+        )
+        model = dataclasses.replace(
+            model, calibration=table, label_range=self.range, history=self.run.history
+        )
+        unrelated = self.run.dev.unrelated(ensemble, self.plain, self.run.dev_texts)
+        floor, nearly_equal = model.calibrate(
+            np.array([unrelated, NEARLY_EQUAL[model.is_trained]])
+        ).tolist()
+        scores, source = model.calibrate(outcome.raw), f"{len(self.run.dev.pairs):,} dev pairs"
+        thresholds = choose_thresholds(scores, outcome.labels >= SAME, nearly_equal, source, floor)
+        return dataclasses.replace(model, thresholds=thresholds)
+
+    def _save_checkpoint(self, model: Model) -> None:
+        assert self.output is not None
+        self.checkpoint = self.checkpoint or free_name(
+            self.output.with_stem(f"{self.output.stem}.partial")
+        )
+        model.save(self.checkpoint)
+        self.saved_at = time.monotonic()
+        log.info(f"Saved the best epoch so far to {self.checkpoint}; --from goes on from it.")
+
+    def discard_checkpoint(self) -> None:
+        if self.checkpoint:
+            self.checkpoint.unlink(missing_ok=True)
