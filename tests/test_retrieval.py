@@ -99,7 +99,9 @@ def test_a_shared_footer_makes_no_duplicates(models, texts, name):
         >= 0.93
     )
     assert (
-        len(models[name].dedupe([text + footer for text in clean], guard=False).kept)
+        len(
+            models[name].dedupe([text + footer for text in clean], threshold=0.93, guard=False).kept
+        )
         < len(signed.kept) - 20
     )
 

@@ -124,7 +124,7 @@ def dedupe(
     held = sum(pair.score >= threshold for pair in close)
     log.info(
         f"{len(strings):,} rows: {len(result.kept):,} kept, {len(strings) - len(result.kept):,} "
-        f"marked as duplicates. {len(close):,} pairs are borderline, {held:,} of them held back by "
+        f"repeated. Borderline pairs: {len(close):,}, of which the guard held back {held:,}."
         "the guard."
     )
     return result

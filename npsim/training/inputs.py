@@ -100,7 +100,7 @@ def with_unrelated(
     texts are the same, which no dev pair shows, and which ruins a search.
     """
     repeated = (repeats(settings, len(train)) - 1) * len(train)  # few pairs need them most
-    count = round(settings.unrelated * (len(train) + 3.5 * repeated))
+    count = round(settings.unrelated * (len(train) + 2 * repeated))
     if train.kind == "matching" or not count:  # a ranking loss meets such pairs in every batch
         return train
     first, second = np.random.default_rng(settings.seed).integers(
