@@ -13,7 +13,7 @@ from npsim.data.benchmarks import load_pairs
 from npsim.data.downloads import fetch
 from npsim.evaluation import term_frequency_cosine
 from npsim.metrics import grouped_pearson
-from npsim.retrieval.guard import facts, held_back
+from npsim.retrieval.guard import guarded
 from npsim.study.published import EXAMPLES
 from npsim.text.vectors import load_vectors
 from npsim.text.words import words_of
@@ -189,21 +189,19 @@ def ablation():
         row(change, *cells)
 
 
-def guarded(a, b):
-    sides = (
-        [facts(text, words, []) for text, words in zip(texts, words_of(list(texts)), strict=True)]
-        for texts in (a, b)
-    )
-    return np.array([bool(reason) for reason in map(held_back, *sides)])
-
-
 def duplicates():
     """Precision and recall on Quora's test pairs at the dedupe threshold; the guard's effect."""
     _, dev, test = splits("quora")
-    plain, held, p = npsim.load(), guarded(test.a, test.b), read_probes()
+    plain, held, p = npsim.load(), np.array(guarded(test.a, test.b)), read_probes()
     print(
         "UNTRAINED_THRESHOLDS =",
-        choose_thresholds(plain.score(dev.a, dev.b), dev.same, 0.98, plain.thresholds.source),
+        choose_thresholds(
+            plain.score(dev.a, dev.b),
+            dev.same,
+            0.98,
+            plain.thresholds.source,
+            held=np.array(guarded(dev.a, dev.b)),
+        ),
     )
     models = {"untrained": [plain] * 2} | {
         preset: [trained("quora", seed, preset=preset) for seed in SEEDS]
@@ -221,7 +219,7 @@ def duplicates():
     for side in ("near_copy", "paraphrase"):
         above, stopped = (
             plain.score(p["text"], p[side]) >= plain.thresholds.dedupe(0.9)[0],
-            guarded(p["text"], p[side]),
+            np.array(guarded(list(p["text"]), list(p[side]))),
         )
         row(
             f"probes, {side}",

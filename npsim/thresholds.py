@@ -38,29 +38,43 @@ def check_threshold(threshold: Any) -> float:
 
 
 def choose_thresholds(
-    scores: Floats, same: Floats, nearly_equal: float, source: str, floor: float = 0
+    scores: Floats,
+    same: Floats,
+    nearly_equal: float,
+    source: str,
+    floor: float = 0,
+    held: Any = False,
 ) -> Thresholds:
-    """same: (P,) bool. Only near-copies reach `nearly_equal`; unrelated texts reach `floor`."""
-    order = np.argsort(-scores, kind="stable")
-    scores, hits = scores[order].astype(float), np.cumsum(same[order])
-    cautious = min(1.0, max(nearly_equal, floor + 1e-4))
-    if len(scores) < 10 or not 0 < hits[-1] < len(scores):
-        return Thresholds(UNTRAINED_THRESHOLDS.match, cautious, [], source)
+    """same: (P,) bool. Only near-copies reach `nearly_equal`; unrelated texts reach `floor`.
 
-    last = np.flatnonzero(np.append(scores[:-1] > scores[1:], True))  # cut only between scores
-    cuts = (scores + np.append(scores[1:], scores[-1]))[last] / 2
-    accepted, hits = last + 1, hits[last]
-    best = int(np.argmax(2 * hits - accepted))  # accuracy, less a constant
+    `held` marks the pairs that dedupe's guard would not merge at any threshold.
+    """
+    cautious = min(1.0, max(nearly_equal, floor + 1e-4))
+    if len(scores) < 10 or same.all() or not same.any():
+        return Thresholds(UNTRAINED_THRESHOLDS.match, cautious, [], source)
+    cuts, accepted, hits = _cuts(scores, same)
+    match = float(cuts[np.argmax(2 * hits - accepted)])  # accuracy, less a constant
+
     curve: list[list[float]] = []
-    for k in range(best, -1, -1):  # keep each threshold that beats every looser one
-        precision = np.floor(100 * hits[k] / accepted[k]) / 100
+    rising = (column[::-1] for column in _cuts(np.where(held, -1, scores), same))
+    for cut, count, right in zip(*rising, strict=True):  # keep each that beats every looser one
+        precision = float(100 * right // count / 100)
         if (
-            accepted[k] >= FEWEST_TO_TELL
-            and cuts[k] > floor
+            count >= FEWEST_TO_TELL
+            and cut >= match
+            and cut > floor
             and (not curve or precision > curve[0][1])
         ):
-            curve.insert(0, [float(cuts[k]), float(precision), round(float(hits[k] / hits[-1]), 3)])
-    return Thresholds(float(cuts[best]), cautious, curve, source)
+            curve.insert(0, [float(cut), precision, round(float(right / same.sum()), 3)])
+    return Thresholds(match, cautious, curve, source)
+
+
+def _cuts(scores: Floats, same: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each threshold between two scores, falling; how many pairs pass it; how many rightly."""
+    order = np.argsort(-scores, kind="stable")
+    scores, hits = scores[order].astype(float), np.cumsum(same[order])
+    last = np.flatnonzero(np.append(scores[:-1] > scores[1:], True))
+    return (scores + np.append(scores[1:], scores[-1]))[last] / 2, last + 1, hits[last]
 
 
 # From `python -m benchmarks.accuracy duplicates`, with its curve thinned.

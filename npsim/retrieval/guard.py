@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from npsim.text.words import words_of
+
 NUMBER_WORDS = {
     word: str(value)
     for value, word in enumerate(
@@ -57,6 +59,15 @@ def held_back(a: Facts, b: Facts) -> str | None:
     if a.unknown != b.unknown:
         return "unknown words"
     return "roles" if _roles_swapped(a.words, b.words) else None
+
+
+def guarded(a: list[str], b: list[str]) -> list[bool]:
+    """Which of some pairs would be held back."""
+    sides = (
+        [facts(text, words, []) for text, words in zip(texts, words_of(texts), strict=True)]
+        for texts in (a, b)
+    )
+    return [bool(reason) for reason in map(held_back, *sides)]
 
 
 def _roles_swapped(a: list[str], b: list[str]) -> bool:

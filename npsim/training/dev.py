@@ -1,6 +1,7 @@
 """The dev set: it picks the epoch, says whether training helped, and sets the thresholds."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from npsim.data.pairs import Pairs
 from npsim.metrics import auc, bootstrap, bounded, pearson
 from npsim.nn.arrays import Floats, Ints, Texts
 from npsim.nn.inference import Ensemble
+from npsim.retrieval.guard import guarded
 from npsim.retrieval.ranking import rank_answers
 
 FEWEST_TO_JUDGE = 20  # with fewer dev pairs, no gain can be told from noise
@@ -31,6 +33,11 @@ class Dev:
         self.texts = pairs.texts()
         if pairs.kind == "matching":
             self.texts += list(dict.fromkeys(train.b))[:CANDIDATES]
+
+    @functools.cached_property
+    def held(self) -> Any:
+        """Which of an outcome's raw scores belong to pairs that dedupe's guard holds back."""
+        return self.pairs.kind != "matching" and np.array(guarded(self.pairs.a, self.pairs.b))
 
     def run(self, ensemble: Ensemble, texts: Texts, threads: int) -> Outcome:
         """`texts` are `self.texts`, tokenised."""

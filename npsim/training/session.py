@@ -131,7 +131,9 @@ class Session:
             np.array([unrelated, NEARLY_EQUAL[model.is_trained]])
         ).tolist()
         scores, source = model.calibrate(outcome.raw), f"{len(self.run.dev.pairs):,} dev pairs"
-        thresholds = choose_thresholds(scores, outcome.labels >= SAME, nearly_equal, source, floor)
+        thresholds = choose_thresholds(
+            scores, outcome.labels >= SAME, nearly_equal, source, floor, self.run.dev.held
+        )
         return dataclasses.replace(model, thresholds=thresholds)
 
     def _save_checkpoint(self, model: Model) -> None:
