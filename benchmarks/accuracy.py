@@ -16,7 +16,6 @@ from npsim.metrics import grouped_pearson
 from npsim.retrieval.guard import guarded
 from npsim.study.published import EXAMPLES
 from npsim.text.vectors import load_vectors
-from npsim.text.words import words_of
 from npsim.thresholds import choose_thresholds
 
 SEEDS = range(3)

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from npsim.retrieval.search import Hit, Index
 
 CHUNK = 8192  # the most texts that a thread tokenises at a time
-THREAD_TEXTS = 500  # the fewest that repay a thread
+THREAD_TEXTS = 1500  # the fewest that repay a thread
 
 
 class Trained(NamedTuple):

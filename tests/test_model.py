@@ -75,7 +75,7 @@ def test_many_threads_share_one_model(model, texts):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods()[:2])
 def test_child_processes_can_use_a_model_that_the_parent_has_used(models, texts, method):
-    model, many = models["default"], [f"{text} {k}" for k in range(3) for text in texts]
+    model, many = models["default"], [f"{text} {k}" for k in range(4) for text in texts]
     expected = model.search(many, many, k=1)  # large enough for threads and the shortlist
     with multiprocessing.get_context(method).Pool(1) as pool:
         assert pool.apply_async(model.search, (many, many, 1)).get(120) == expected

@@ -177,6 +177,12 @@ def test_pairs_without_labels_all_match(write):
     assert (pairs.kind, pairs.b) == ("matching", ["use a card", "on its way"])
 
 
+def test_the_question_comes_first_wherever_it_stands(write):
+    assert read_pairs(write("p.csv", "answer,question\nuse a card,how do I pay\n"), Layout()).a == [
+        "how do I pay"
+    ]
+
+
 def test_a_file_past_the_limit_is_refused(write, monkeypatch):
     monkeypatch.setattr("npsim.data.tables.MAX_BYTES", 1000)
     for name, content in (("p.csv", GOOD * 20), ("p.csv.gz", gzip.compress(GOOD.encode() * 20))):

@@ -5,7 +5,15 @@ import statistics
 from collections.abc import Callable
 
 from npsim.data.labels import parse_label
-from npsim.data.layout import LABEL_NAME, PAIR_NAME, TEXT_NAME, Layout, is_id_name, squeezed
+from npsim.data.layout import (
+    LABEL_NAME,
+    PAIR_NAME,
+    SECOND_NAME,
+    TEXT_NAME,
+    Layout,
+    is_id_name,
+    squeezed,
+)
 from npsim.data.tables import Table
 from npsim.errors import NpsimError
 
@@ -55,8 +63,8 @@ class Columns:
             else [],
         ]
         for found in ways:
-            if len(found) == count:
-                return found
+            if len(found) == count:  # in matching pairs the query comes first, wherever it stands
+                return sorted(found, key=lambda k: self._matches(k, SECOND_NAME))
         needed = "the two columns" if count == 2 else "the column"
         raise self._ask(
             f"cannot tell {needed} of text", option if len(self.filled) > 1 else "--separator"

@@ -13,6 +13,9 @@ Row = tuple[int, Sequence[Any]]  # where it starts in its file, from 1, and its 
 
 _TEXT = "text|sentence|sent|question|string|phrase|query|ticket|message|title|utterance|s|q"
 PAIR_NAME = re.compile(rf"({_TEXT})?[ab]|({_TEXT})[12]|first|second|left|right")
+SECOND_NAME = re.compile(
+    rf"({_TEXT})?b|({_TEXT})2|second|right|(answer|faq|passage|document|positive)s?"
+)
 TEXT_NAME = re.compile(
     r"(text|sentence|question|query|ticket|message|title|subject|body|description|content|comment"
     r"|answer|faq|premise|hypothesis|anchor|positive|passage|document|summary|review|issue|problem|complaint|request)s?"

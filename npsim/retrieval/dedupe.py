@@ -125,6 +125,5 @@ def dedupe(
     log.info(
         f"{len(strings):,} rows: {len(result.kept):,} kept, {len(strings) - len(result.kept):,} "
         f"repeated. Borderline pairs: {len(close):,}, of which the guard held back {held:,}."
-        "the guard."
     )
     return result
