@@ -66,6 +66,16 @@ def start_up():
         )
 
 
+def large_vectors(rows=2_000_000):
+    """A text file the size of glove.840B. The values repeat, which saves no reading."""
+    numbers = " ".join(f"{value:.5f}" for value in np.random.default_rng(0).normal(0, 0.4, 300))
+    with tempfile.TemporaryDirectory() as folder:
+        with open(Path(folder, "large.txt"), "w") as file:
+            file.writelines(f"word{k} {numbers}\n" for k in range(rows))
+        command = "train --preset paper --epochs 1 --vectors large.txt"
+        show(f"`train` with a text file of {rows:,} vectors", ("CLI", cli(folder, command)))
+
+
 def every_command():
     """Each through the CLI, with all threads and one, and through Python."""
     jobs = {

@@ -16,6 +16,7 @@ JOBS = {
     "dedupe": "retrieval:dedupe",
     "dedupe-recall": "retrieval:dedupe_recall",
     "start-up": "commands:start_up",
+    "vectors": "commands:large_vectors",
     "commands": "commands:every_command",
     "scaling": "commands:scaling",
     "kernel": "kernel:steps",
