@@ -30,11 +30,6 @@ class Embedded:
     def take(self, rows: Ints) -> "Embedded":
         return Embedded(self.texts.take(rows), [y.take(rows, axis=0) for y in self.vectors])
 
-    @staticmethod
-    def join(parts: list["Embedded"]) -> "Embedded":
-        members = zip(*(part.vectors for part in parts), strict=True)
-        return Embedded(Texts.join([part.texts for part in parts]), [*map(np.concatenate, members)])
-
 
 class Member:
     """A network whose weights no longer change, so every token's projection is computed once."""
@@ -138,7 +133,12 @@ def _with_rules(raw: Floats, keys_a: Ints, left: Ints, keys_b: Ints, right: Ints
 def _side_by_side(a: Embedded, left: Ints, b: Embedded, right: Ints) -> tuple[Embedded, Ints, Ints]:
     """A head reads one array: put the rows that it needs of a and of b into one."""
     (rows_a, left), (rows_b, right) = distinct(left, len(a)), distinct(right, len(b))
-    return Embedded.join([a.take(rows_a), b.take(rows_b)]), left, right + len(rows_a)
+    vectors = [np.empty((len(rows_a) + len(rows_b), y.shape[1]), y.dtype) for y in a.vectors]
+    for both, y_a, y_b in zip(vectors, a.vectors, b.vectors, strict=True):
+        y_a.take(rows_a, 0, both[: len(rows_a)], "clip")  # "clip" writes in place, with no buffer
+        y_b.take(rows_b, 0, both[len(rows_a) :], "clip")
+    texts = Texts.join([a.texts.take(rows_a), b.texts.take(rows_b)])
+    return Embedded(texts, vectors), left, right + len(rows_a)
 
 
 def check_alignable(lengths_a: Ints, lengths_b: Ints) -> None:

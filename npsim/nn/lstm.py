@@ -63,8 +63,11 @@ def lstm_forward(
 
         for n in range(first, last):
             r = row[n]
+            for j in range(K):
+                z[n, j] += wx[r, j]
+        for n in range(first, last):
             for j in range(K):  # (1), (2), (3) and (5): one long loop vectorises best
-                z[n, j] = a[j] * tanh(a[j] * (z[n, j] + wx[r, j])) + (ONE - a[j])
+                z[n, j] = a[j] * tanh(a[j] * z[n, j]) + (ONE - a[j])
         for n in range(first, last):
             p = parent[n]
             for j in range(H):

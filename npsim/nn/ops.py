@@ -21,6 +21,15 @@ def gather_masked(x: Floats, rows: Ints, mask: Floats) -> Floats:
     return y
 
 
+@kernel
+def gather_into(y: Floats, k: int, x: Floats, rows: Ints) -> None:
+    """Write x[rows] as the k-th block of y's columns."""
+    blocks = y.reshape(len(y), y.shape[1] // x.shape[1], x.shape[1])
+    for n, row in enumerate(rows):
+        for j in range(x.shape[1]):
+            blocks[n, k, j] = x[row, j]
+
+
 def gather_backward(dy: Floats, rows: Ints, V: int) -> Floats:
     """A row that was read twice gets both gradients.  dy: (N, K) -> dx: (V, K)"""
     dx = np.zeros((V, dy.shape[1]), dy.dtype)

@@ -6,7 +6,7 @@ import numpy as np
 
 from npsim.nn.arrays import Batch, Floats
 from npsim.nn.layer import Layer
-from npsim.nn.ops import gather_backward, gather_forward
+from npsim.nn.ops import gather_backward, gather_forward, gather_into
 from npsim.nn.packing import pack
 from npsim.nn.registry import Architecture
 
@@ -33,8 +33,10 @@ class Level(Layer):
         if len(runs) == 1 and not self.skip:
             y, _, rows = runs[0]
         else:
-            y = np.concatenate([gather_forward(h, node) for h, _, node in runs], axis=1)
-            rows = np.arange(len(y))
+            rows, H = np.arange(len(batch.rows)), runs[0][0].shape[1]
+            y = np.empty((len(rows), len(runs) * H), batch.x.dtype)
+            for k, (h, _, node) in enumerate(runs):
+                gather_into(y, k, h, node)
             if self.skip:
                 y += gather_forward(batch.x, batch.rows)
         return Batch(y, rows, batch.starts), (batch, projected, runs)

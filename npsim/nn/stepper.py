@@ -15,7 +15,7 @@ from npsim.nn.threads import run_all
 
 # Threads take turns at each shard's Python, so the best number of shards grows only with the root
 # of the work (tokens times parameters). Two pay from four times this much.
-SHARD_WORK = 25_000_000
+SHARD_WORK = 60_000_000
 ONE_ROW = np.zeros(1, np.int64)
 
 

@@ -63,15 +63,18 @@ class Index:
         if not exact and (self.shortlist or not is_small(model.ensemble, len(asked) * len(self))):
             shortlist = self.shortlist or Shortlist.of(self.embedded, len(asked), threads)
         rows, raw = nearest(model.ensemble, asked, self.embedded, k, threads, shortlist)
-        ids, texts = self.ids, self.texts
-        hits = [
-            [
-                Hit(row, ids[row], texts[row], score)
-                for row, score in zip(*found, strict=True)
-                if row >= 0 and score >= floor
-            ]
-            for found in zip(rows.tolist(), model.calibrate(raw).tolist(), strict=True)
-        ]
+        scores = model.calibrate(raw)
+        found = (rows >= 0) & (scores >= floor)
+        kept, ends = rows[found].tolist(), found.sum(axis=1).cumsum().tolist()
+        fields = zip(
+            kept,
+            map(self.ids.__getitem__, kept),
+            map(self.texts.__getitem__, kept),
+            scores[found].tolist(),
+            strict=True,
+        )
+        flat = list(map(Hit._make, fields))
+        hits = [flat[start:end] for start, end in zip([0, *ends], ends, strict=False)]
         return hits[0] if isinstance(queries, str) else hits
 
     def prepare(self, threads: int | None) -> None:
