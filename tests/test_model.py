@@ -9,8 +9,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info
 
 import npsim
+from npsim.nn.threads import one_blas_thread
 from npsim.text.limits import MAX_CHARACTERS
 
 words = st.sampled_from("the cat not sat on 3.5 <s> isn't zorblat , ? Café 猫 🙂".split())
@@ -72,6 +74,19 @@ def test_many_threads_share_one_model(model, texts):
         np.testing.assert_array_equal(scores, model.score(texts, texts[::-1]))
 
 
+def test_any_thread_can_limit_blas_and_any_can_restore_it(models, texts):
+    def counts():
+        return [pool["num_threads"] for pool in threadpool_info() if "scipy" in pool["filepath"]]
+
+    models["default"].encode(texts)
+    before = counts()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(one_blas_thread.__enter__).result()
+        during = counts()
+        one_blas_thread.__exit__()
+    assert set(during) <= {1} and counts() == before
+
+
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods()[:2])
 def test_child_processes_can_use_a_model_that_the_parent_has_used(models, texts, method):
@@ -79,3 +94,10 @@ def test_child_processes_can_use_a_model_that_the_parent_has_used(models, texts,
     expected = model.search(many, many, k=1)  # large enough for threads and the shortlist
     with multiprocessing.get_context(method).Pool(1) as pool:
         assert pool.apply_async(model.search, (many, many, 1)).get(120) == expected
+
+
+def test_an_exploding_irnn_is_an_error_not_a_nan(rows):
+    model = npsim.train(rows, preset="paper", encoder="irnn", epochs=1, hidden=4)
+    model.members[0].network.encoder.stack.levels[0].cells[0].U.value[:] = 2 * np.eye(4)
+    with pytest.raises(npsim.NpsimError, match="exploded"):
+        model.score("word " * 500, "a cat")

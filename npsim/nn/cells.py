@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from npsim.errors import Diverged
 from npsim.nn.arrays import Floats
 from npsim.nn.layer import Layer, Linear, Parameter
 from npsim.nn.lstm import lstm_backward, lstm_forward
@@ -48,11 +49,14 @@ class RNNCell(Layer):
     def forward(self, wx: Floats, packed: Packed) -> tuple[Floats, Any]:
         h, steps = gather_forward(wx, packed.row), packed.steps.tolist()
         h[0] = 0
-        for first, last in zip(steps, steps[1:], strict=False):
-            z = h[first:last]
-            z += gather_forward(h, packed.parent[first:last]).dot(self.U.value)
-            if not self.linear:
-                np.tanh(z, out=z)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for first, last in zip(steps, steps[1:], strict=False):
+                z = h[first:last]
+                z += gather_forward(h, packed.parent[first:last]).dot(self.U.value)
+                if not self.linear:
+                    np.tanh(z, out=z)
+        if self.linear and not abs(h).max() < 1e15:  # nothing bounds it, and soon h² would overflow
+            raise Diverged("The iRNN's state exploded on a long text. Train it with a lower --lr.")
         return h, (h, packed, len(wx))
 
     def backward(self, dh: Floats, saved: Any) -> Floats:

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -63,22 +64,31 @@ def run_all(work: Callable[[Item], Result], items: Sequence[Item], threads: int)
 
 
 class _BlasLimit:
-    """NumPy's and SciPy's BLAS threads would fight ours. The last user restores the setting."""
+    """NumPy's and SciPy's BLAS threads would fight ours. The last user restores the setting.
+
+    threadpoolctl lets only the thread that set a limit lift it, and the last user may not be the
+    first. So one thread of our own does both.
+    """
 
     def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
+        self.users, self.limits = 0, ExitStack()
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock, self.keeper = threading.Lock(), ThreadPoolExecutor(1, "npsim-blas")
 
     def __enter__(self) -> None:
         with self.lock:
             if self.users == 0:
-                self.limits = _blas().limit(limits=1)
+                blas = _blas()
+                self.keeper.submit(lambda: self.limits.enter_context(blas.limit(limits=1))).result()
             self.users += 1
 
     def __exit__(self, *error: object) -> None:
         with self.lock:
             self.users -= 1
             if self.users == 0:
-                self.limits.restore_original_limits()
+                self.keeper.submit(self.limits.close).result()
 
 
 @functools.cache
@@ -90,7 +100,7 @@ def _blas() -> Any:
 
 def _after_fork() -> None:
     pool.cache_clear()
-    one_blas_thread.lock = threading.Lock()
+    one_blas_thread.reset()
 
 
 one_blas_thread = _BlasLimit()

@@ -44,6 +44,7 @@ ENCODERS = {
     "lstm, bidirectional": _COMPARED | {"encoder": "lstm", "bidirectional": True},
     "residual": {"encoder": "residual", "head": "cosine", "calibrate": False},
 }
+ENCODERS["irnn"] |= {"lr": 0.0005}  # at the usual rate its state explodes on long texts
 DEPTHS = {
     f"{layers} layers, {'residual' if skip else 'plain'}": _COMPARED
     | {"encoder": "lstm", "hidden": 64, "layers": layers, "skip_connections": skip}
@@ -119,12 +120,13 @@ def _run(cell: Cell) -> dict[str, Any]:
                 threads=1,
                 **options,
             )
+        return {
+            "scores": {
+                other.name: model.score(other.test.a, other.test.b, 1).tolist()
+                for other in cell.tests
+            },
+            "examples": [model.score(a, b) for _, a, b, *_ in EXAMPLES],
+            "untrained": not model.is_trained,
+        }
     except NpsimError as error:
         return {"not_run": str(error)}
-    return {
-        "scores": {
-            other.name: model.score(other.test.a, other.test.b, 1).tolist() for other in cell.tests
-        },
-        "examples": [model.score(a, b) for _, a, b, *_ in EXAMPLES],
-        "untrained": not model.is_trained,
-    }

@@ -267,7 +267,7 @@ def _encoders(figures: Figures) -> Iterator[str]:
         yield _text(
             f"Each is trained on {home} with the default preset's schedule and vectors, and scored "
             "by cosine. The recurrent ones have 128 units and take the mean of their states; "
-            "residual is the default encoder."
+            "residual is the default encoder. The iRNN needs a lower rate, 0.0005."
         )
         yield table(
             ["Encoder", f"{home} (in domain)", *away],
