@@ -19,7 +19,8 @@ a clipping norm of 1, N(0, 0.02) weights, a forget bias of 2.5, one dropout mask
 input vectors, and input vectors scaled to length 1 (or, in the rows marked unscaled, as they come).
 The sum is scored by cosine, and again by exp(-L1). Character vectors are trained; all others are
 frozen. The baseline is the cosine of lower-cased word counts. The vectors called default are
-WordLlama's 256-d wordpieces. No dev or test pair is trained on."""
+WordLlama's 256-d wordpieces. The malstm rows also pre-train on STS 2012-14 and add 10,022 pairs
+with WordNet synonyms. No dev or test pair is trained on."""
 SOURCES = """Published figures: Espinosa, An Empirical Study on End-to-End Sentence Modelling;
 Mueller and Thyagarajan 2016; Mitchell and Lapata 2010. Data: SICK (Marelli et al. 2014), PIT (Xu et
 al. 2015) and SemEval STS (Agirre et al. 2012 to 2016), each under its own terms."""
