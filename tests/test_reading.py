@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import gzip
 import io
 import json
@@ -190,11 +191,17 @@ def test_a_file_past_the_limit_is_refused(write, monkeypatch):
             read_pairs(write(name, content), Layout())
 
 
+@functools.cache
+def clean_bytes(form):
+    """Made once: a workbook holds the time, so its size would change between draws."""
+    content = FORMS[form]([HEADER, *ROWS])
+    return content.encode() if isinstance(content, str) else content
+
+
 @settings(max_examples=600)
 @given(form=st.sampled_from(list(FORMS)), data=st.data())
 def test_a_mangled_file_gives_pairs_or_our_own_error(form, data, tmp_path_factory):
-    content = FORMS[form]([HEADER, *ROWS])
-    content = bytearray(content.encode() if isinstance(content, str) else content)
+    content = bytearray(clean_bytes(form))
     for _ in range(data.draw(st.integers(1, 4))):
         at = data.draw(st.integers(0, len(content)))
         junk = st.one_of(
