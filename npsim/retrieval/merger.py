@@ -39,13 +39,8 @@ class Merger:
     def __init__(
         self, model: Model, texts: list[str], threshold: float, guard: bool, threads: int
     ) -> None:
-        self.model, self.texts, self.threshold, self.guard, self.threads = (
-            model,
-            texts,
-            threshold,
-            guard,
-            threads,
-        )
+        self.model, self.texts, self.threshold = model, texts, threshold
+        self.guard, self.threads = guard, threads
         self.near_miss = min(model.thresholds.match, threshold - 0.05)
         keys = model.keys(texts)
         _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
@@ -85,10 +80,8 @@ class Merger:
 
     def against(self, references: int, exact: bool) -> tuple[list[Any], list[Any]]:
         """The first `references` texts are all kept, and the rest are compared with those alone."""
-        known, rows = (
-            self.distinct[self.distinct < references],
-            np.arange(references, len(self.texts)),
-        )
+        known = self.distinct[self.distinct < references]
+        rows = np.arange(references, len(self.texts))
         self.references = references
         shortlist = self._shortlist(exact, len(rows), len(rows) * len(known))
         if shortlist:
@@ -141,11 +134,8 @@ class Merger:
         """Join the best kept row that will do. -> the best, their scores, and the objections"""
         eligible = np.flatnonzero((raw > -np.inf) & (self.keeper[rows] < 0))
         chosen = eligible[np.lexsort((rows[eligible], -raw[eligible]))[:CANDIDATES]]
-        others, scores, reasons = (
-            rows[chosen].tolist(),
-            self.model.calibrate(raw[chosen]).tolist(),
-            [],
-        )
+        others, scores = rows[chosen].tolist(), self.model.calibrate(raw[chosen]).tolist()
+        reasons = []
         for other, score in zip(others, scores, strict=True):
             if score < self.threshold:
                 break

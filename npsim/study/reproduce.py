@@ -70,17 +70,15 @@ def reproduce(
     words = [load_vectors(source, texts, 30_000 if ratings else 0) for source in sources]
 
     plan = list(_plan(chosen, sets, words, seeds))
-    runnable = [cell for cell in plan if not _lacking(cell.vectors, _texts(cell.data))]
-    results = dict(
-        zip(
-            map(id, runnable),
-            cells.run_cells(runnable, page.with_suffix(".cells"), thread_count(threads)),
-            strict=True,
-        )
-    )
+    lacking = {
+        (id(table), one.name): _lacking(table, _texts(one)) for table in words for one in sets
+    }
+    reasons = [lacking.get((id(cell.vectors), cell.data.name)) for cell in plan]
+    runnable = [cell for cell, why in zip(plan, reasons, strict=True) if not why]
+    results = cells.run_cells(runnable, page.with_suffix(".cells"), thread_count(threads))
     runs = [
-        (cell, results.get(id(cell)) or {"not_run": _lacking(cell.vectors, _texts(cell.data))})
-        for cell in plan
+        (cell, {"not_run": why} if why else next(results))
+        for cell, why in zip(plan, reasons, strict=True)
     ]
 
     figures: Figures = {

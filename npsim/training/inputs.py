@@ -109,9 +109,8 @@ def with_unrelated(
     drawn = dataclasses.replace(
         train.take(first), b=train.take(second).b, values=np.full(len(first), train.range[0])
     )
-    unlike = np.argsort(untrained(vectors).raw(drawn.a, drawn.b), kind="stable")[
-        :count
-    ]  # the rest may match by chance
+    cosines = untrained(vectors).raw(drawn.a, drawn.b)
+    unlike = np.argsort(cosines, kind="stable")[:count]  # the rest may match by chance
     with quiet():
         drawn = without(drawn.take(unlike), train, *avoid)
     return dataclasses.replace(

@@ -38,13 +38,8 @@ class Session:
         competes: bool,
         output: PathLike | None,
     ) -> None:
-        self.vectors, self.settings, self.threads, self.competes = (
-            vectors,
-            settings,
-            threads,
-            competes,
-        )
-        self.rival = rival
+        self.vectors, self.rival, self.settings = vectors, rival, settings
+        self.threads, self.competes = threads, competes
         self.output = Path(output) if output else None
         self.checkpoint: Path | None = None
         self.saved_at = time.monotonic()

@@ -89,9 +89,7 @@ def train(
     pretrain = settings.pretrain if pretrain is None else pretrain
     if not (isinstance(pretrain, str) and pretrain in ("", "none")):
         stages.insert(0, training_pairs(pretrain, None, Layout(), None, avoid)[:2])
-    settings = dataclasses.replace(
-        settings, pretrain=Path(stages[0][0].name).name if len(stages) > 1 else ""
-    )
+    settings = dataclasses.replace(settings, pretrain=stages[0][0].name if len(stages) > 1 else "")
 
     texts = [text for stage in stages for pairs in stage for text in pairs.texts()]
     original = start.vectors if start else load_vectors(vectors, texts, max_words)
@@ -134,9 +132,8 @@ def _settings(
     }
     if start is None:
         settings = override(preset_settings(preset or "default"), options)
-        if (vectors.name if isinstance(vectors, Vectors) else vectors) == "char" and options.get(
-            "vector_lr"
-        ) is None:  # they start as noise
+        source = vectors.name if isinstance(vectors, Vectors) else vectors
+        if source == "char" and options.get("vector_lr") is None:  # they start as noise
             return dataclasses.replace(settings, vector_lr=settings.lr)
         return settings
     fixed = {name: getattr(start.settings, name) for name in FIXED_BY_A_MODEL}
