@@ -116,22 +116,38 @@ npsim.cli.main(["score", "a cat", "a cat"])
     assert result.stdout == "1.0000\n" and "NUMBA_CACHE_DIR" in result.stderr
 
 
-def test_a_kernel_calls_only_kernels_of_its_own_file():
-    """Numba's cache would not notice a change in the other file."""
+@pytest.fixture
+def kernels():
+    """Each kernel's name in its module, and the Numba function behind it."""
     from numba.core.dispatcher import Dispatcher
 
-    npsim.gradcheck("best"), npsim.load()
+    npsim.gradcheck("best"), npsim.load().score("a cat", "a dog")
     modules = [module for name, module in sys.modules.items() if name.startswith("npsim.")]
-    kernels = {
-        item.py_func
+    found = {
+        item: compiled
         for module in modules
-        for item in vars(module).values()
-        if isinstance(item, Dispatcher)
+        for item in filter(callable, vars(module).values())
+        for compiled in (item, getattr(item, "__wrapped__", None))
+        if isinstance(compiled, Dispatcher)
     }
-    assert len(kernels) > 15
-    for kernel in kernels:
-        called = filter(
-            lambda item: isinstance(item, Dispatcher),
-            map(kernel.__globals__.get, kernel.__code__.co_names),
-        )
-        assert {other.py_func.__module__ for other in called} <= {kernel.__module__}
+    assert len(found) > 25
+    return found
+
+
+def test_a_kernel_calls_only_kernels_of_its_own_file(kernels):
+    """Numba's cache would not notice a change in the other file."""
+    for compiled in kernels.values():
+        function = compiled.py_func
+        named = filter(callable, map(function.__globals__.get, function.__code__.co_names))
+        assert {item.__module__ for item in named if item in kernels} <= {function.__module__}
+
+
+def test_every_kernel_that_returns_a_tuple_is_interruptible(kernels):
+    from numba.types import BaseTuple
+
+    wrapped = [
+        item is not compiled
+        for item, compiled in kernels.items()
+        if any(isinstance(each.return_type, BaseTuple) for each in compiled.nopython_signatures)
+    ]
+    assert len(wrapped) > 8 and all(wrapped)

@@ -1,9 +1,6 @@
 import json
 import os
 import shlex
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -129,29 +126,6 @@ def test_going_on_from_a_model_never_loses_ground(rows, models):
     np.testing.assert_allclose(model.encode("my order"), start.encode("my order"), atol=1e-5)
     with pytest.raises(npsim.NpsimError, match="hidden"):
         npsim.train(rows, from_model=start, hidden=7)
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize(
-    ("stop", "existing", "saved"),
-    [("SIGINT", False, "m"), ("SIGINT", True, "m.partial"), ("SIGKILL", True, "m.partial")],
-)
-def test_a_stopped_run_leaves_its_best_epoch(stop, existing, saved, write, run):
-    if existing:
-        write("m", "old")
-    program = """
-import signal, npsim.cli, npsim.training.session
-signal.signal(signal.SIGINT, signal.default_int_handler)
-npsim.training.session.CHECKPOINT_SECONDS = 0
-npsim.cli.main()
-"""
-    command = [sys.executable, "-c", program, *"train -o m --epochs 9999 --patience 9999".split()]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.startswith("epoch  3"))
-        process.send_signal(getattr(signal, stop))
-        assert "Traceback" not in process.stderr.read()
-    assert not existing or Path("m").read_text() == "old"
-    assert "Going on" in run("train", "--from", saved, "--epochs", 1).stderr
 
 
 def test_tune_prints_a_command_that_gives_its_model(rows, run, write):

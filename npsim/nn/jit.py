@@ -7,7 +7,7 @@ own file.
 import functools
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_origin
 
 from numba import njit
 from numba.core import event
@@ -24,10 +24,31 @@ OPTIONS: dict[str, Any] = {
 def kernel(function: Function) -> Function:
     """Compile on the first call, once for float32 and once for float64, and keep it on disk."""
     try:
-        return cast(Function, njit(cache=True, **OPTIONS)(function))
+        compiled = njit(cache=True, **OPTIONS)(function)
     except RuntimeError:
         _say_once("No folder is writable, so each run compiles afresh. Set NUMBA_CACHE_DIR.")
-        return cast(Function, njit(**OPTIONS)(function))
+        compiled = njit(**OPTIONS)(function)
+    returns_tuple = get_origin(function.__annotations__.get("return")) is tuple
+    return cast(Function, _interruptible(compiled) if returns_tuple else compiled)
+
+
+def _interruptible(compiled: Any) -> Any:
+    """Ctrl-C takes effect as a kernel returns. If it returns a tuple, Numba makes it a SystemError.
+
+    The wrapper is plain Python, so other kernels cannot call it.
+    """
+
+    @functools.wraps(compiled, updated=())
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return compiled(*arguments, **keywords)
+        except SystemError as error:
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
+
+    return call
 
 
 @functools.cache

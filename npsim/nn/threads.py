@@ -81,14 +81,21 @@ class _BlasLimit:
         with self.lock:
             if self.users == 0:
                 blas = _blas()
-                self.keeper.submit(lambda: self.limits.enter_context(blas.limit(limits=1))).result()
+                try:
+                    self._in_keeper(lambda: self.limits.enter_context(blas.limit(limits=1)))
+                except KeyboardInterrupt:  # the keeper goes on without us, and no exit will follow
+                    self._in_keeper(self.limits.close)
+                    raise
             self.users += 1
 
     def __exit__(self, *error: object) -> None:
         with self.lock:
             self.users -= 1
             if self.users == 0:
-                self.keeper.submit(self.limits.close).result()
+                self._in_keeper(self.limits.close)
+
+    def _in_keeper(self, work: Callable[[], object]) -> None:
+        self.keeper.submit(work).result()
 
 
 @functools.cache

@@ -136,7 +136,7 @@ class Run:
                 f"{train.name} holds matching pairs only, so it needs a ranking loss such as "
                 "--loss log."
             )
-        self.labels = train.labels
+        self.labels, self.label_range = train.labels, train.range
         self.rows, texts = tokenize(
             train.texts() + dev.texts, vectors, start[0].network.head.needs_tokens
         )

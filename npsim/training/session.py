@@ -1,8 +1,10 @@
 """The stages of a training run, and the model that comes of them."""
 
+import contextlib
 import dataclasses
 import logging
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -43,22 +45,33 @@ class Session:
         self.output = Path(output) if output else None
         self.checkpoint: Path | None = None
         self.saved_at = time.monotonic()
+        self.runs: list[Run] = []
+
+    @property
+    def run(self) -> Run:
+        """The latest stage that has a best epoch."""
+        return [run for run in self.runs if run.best][-1]
 
     def fit(self, members: list[Trained], train: Pairs, dev: Pairs, resumed: bool) -> list[Trained]:
         run = Run(members, self.vectors, self.settings, train, Dev(dev, train), self.threads)
-        self.run, self.range, self.plain = run, train.range, run.untrained(self.rival)
+        self.runs.append(run)
+        if resumed:
+            log.info(f"Going on from a model with dev {run.dev.metric} {shown(run.judge(0))}.")
+        if run.learners[0].stepper.weights.size or self.settings.vector_lr:
+            for _ in run.epochs():
+                if self.output and time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
+                    self._save_checkpoint(self._trained())
+        else:
+            log.info("This encoder and head have no weights to train.")
+            run.judge(0)
+        return run.members()
+
+    @contextlib.contextmanager
+    def saving_on_interrupt(self) -> Iterator[None]:
         try:
-            if resumed:
-                log.info(f"Going on from a model with dev {run.dev.metric} {shown(run.judge(0))}.")
-            if run.learners[0].stepper.weights.size or self.settings.vector_lr:
-                for _ in run.epochs():
-                    if self.output and time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
-                        self._save_checkpoint(self._trained())
-            else:
-                log.info("This encoder and head have no weights to train.")
-                run.judge(0)
+            yield
         except KeyboardInterrupt:
-            if run.best is None:
+            if not any(run.best for run in self.runs):
                 raise
             model = self._trained()
             if self.output and self.output.exists():  # half a run must not replace a whole model
@@ -68,7 +81,6 @@ class Session:
                 self.discard_checkpoint()
                 log.info(f"Saved the best epoch so far to {self.output}.")
             raise Interrupted(model) from None
-        return run.members()
 
     def finish(self, start: Model | None) -> Model:
         """The best epoch's model, or the untrained one where training has not shown a gain."""
@@ -77,7 +89,8 @@ class Session:
         if start and best.epoch == 0:
             log.info("No epoch beat the model that training went on from, so it is unchanged.")
             return dataclasses.replace(start, history=run.history)
-        outcome = dev.run(self.plain, run.dev_texts, self.threads)
+        plain = run.untrained(self.rival)
+        outcome = dev.run(plain, run.dev_texts, self.threads)
         scores = f"dev {dev.metric} {shown(best.score)}, untrained {shown(dev.measure(outcome))}"
         if not self.competes or dev.beats(best.outcome, outcome):
             log.info(f"Kept epoch {best.epoch}: {scores}.")
@@ -97,9 +110,7 @@ class Session:
             settings = dataclasses.replace(
                 UNTRAINED, precision=self.settings.precision, calibrate=self.settings.calibrate
             )
-            model = self._fitted(
-                dataclasses.replace(self.rival, settings=settings), self.plain, outcome
-            )
+            model = self._fitted(dataclasses.replace(self.rival, settings=settings), plain, outcome)
         threshold, expect = model.thresholds.dedupe(self.settings.precision)
         log.info(
             f"Thresholds: yes/no {model.thresholds.match:.3f}; dedupe {threshold:.3f}, {expect}."
@@ -119,9 +130,10 @@ class Session:
             fit_calibration(outcome.raw, outcome.labels) if self.settings.calibrate else IDENTITY
         )
         model = dataclasses.replace(
-            model, calibration=table, label_range=self.range, history=self.run.history
+            model, calibration=table, label_range=self.run.label_range, history=self.run.history
         )
-        unrelated = self.run.dev.unrelated(ensemble, self.plain, self.run.dev_texts)
+        plain = self.run.untrained(self.rival)
+        unrelated = self.run.dev.unrelated(ensemble, plain, self.run.dev_texts)
         floor, nearly_equal = model.calibrate(
             np.array([unrelated, NEARLY_EQUAL[model.is_trained]])
         ).tolist()

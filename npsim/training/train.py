@@ -102,7 +102,7 @@ def train(
     )
 
     session = Session(table, untrained(original), settings, threads, competes, output)
-    with one_blas_thread:
+    with one_blas_thread, session.saving_on_interrupt():
         for number, (pairs, held) in enumerate(stages, 1):
             if len(stages) > 1:
                 log.info(
@@ -111,12 +111,11 @@ def train(
             pairs = with_unrelated(pairs, settings, original, (held, *avoid))
             members = session.fit(members, pairs, held, resumed and number == 1)
         model = session.finish(start if resumed and len(stages) == 1 else None)
-    if output:
-        model = dataclasses.replace(
-            model, saved_to=Path(output) if overwrite else free_name(output)
-        )
-        model.save(model.saved_to or output)
-        session.discard_checkpoint()
+        if output:
+            path = Path(output) if overwrite else free_name(output)
+            model = dataclasses.replace(model, saved_to=path)
+            model.save(path)
+    session.discard_checkpoint()
     if plot:
         from npsim.plots import plot_history
 
