@@ -49,6 +49,26 @@ def test_a_signal_inside_a_kernel_is_a_keyboard_interrupt():
         signal.signal(signal.SIGALRM, before)
 
 
+def test_a_signal_while_compiling_is_a_keyboard_interrupt(tmp_path):
+    program = """
+import signal, sys, npsim.cli
+
+def interrupt_inside_llvm(frame, event, argument):
+    hook = frame.f_code.co_name == "_object_compiled_hook"
+    if hook and "_scan" in frame.f_locals["ll_module"].name:
+        signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.setprofile(interrupt_inside_llvm)
+npsim.cli.main(["score", "a cat", "a dog"])
+"""
+    empty_cache = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    result = subprocess.run(
+        [sys.executable, "-c", program], env=empty_cache, capture_output=True, text=True
+    )
+    assert result.returncode == 130 and "Traceback" not in result.stderr, result.stderr
+
+
 @pytest.mark.parametrize(
     ("owner", "name", "call"),
     [(Run, "judge", 3), (Run, "members", 1), (Dev, "beats", 1), (npsim.Model, "save", 1)],

@@ -6,11 +6,15 @@ own file.
 
 import functools
 import logging
+import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, TypeVar, cast, get_origin
 
 from numba import njit
 from numba.core import event
+
+from npsim.nn.interrupts import hold_interrupts, interruptible
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,26 +33,7 @@ def kernel(function: Function) -> Function:
         _say_once("No folder is writable, so each run compiles afresh. Set NUMBA_CACHE_DIR.")
         compiled = njit(**OPTIONS)(function)
     returns_tuple = get_origin(function.__annotations__.get("return")) is tuple
-    return cast(Function, _interruptible(compiled) if returns_tuple else compiled)
-
-
-def _interruptible(compiled: Any) -> Any:
-    """Ctrl-C takes effect as a kernel returns. If it returns a tuple, Numba makes it a SystemError.
-
-    The wrapper is plain Python, so other kernels cannot call it.
-    """
-
-    @functools.wraps(compiled, updated=())
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        try:
-            return compiled(*arguments, **keywords)
-        except SystemError as error:
-            cause: BaseException = error
-            while isinstance(cause, SystemError) and cause.__cause__:
-                cause = cause.__cause__
-            raise cause from None
-
-    return call
+    return cast(Function, interruptible(compiled) if returns_tuple else compiled)
 
 
 @functools.cache
@@ -56,13 +41,18 @@ def _say_once(message: str) -> None:
     logging.getLogger("npsim.jit").info(message)
 
 
-class _CompileNotice(event.Listener):
+class _WhileCompiling(event.Listener, threading.local):
+    def __init__(self) -> None:
+        self.nested: list[ExitStack] = []  # a kernel's callees compile inside it
+
     def on_start(self, started: Any) -> None:
+        self.nested.append(ExitStack())
         if started.data["dispatcher"].py_func.__module__.startswith("npsim."):
             _say_once("Compiling kernels for this processor. Later runs skip this.")
+            self.nested[-1].enter_context(hold_interrupts())
 
     def on_end(self, ended: Any) -> None:
-        pass
+        self.nested.pop().close()
 
 
-event.register("numba:compile", _CompileNotice())
+event.register("numba:compile", _WhileCompiling())
