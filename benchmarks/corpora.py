@@ -30,10 +30,13 @@ def glosses():
     )
 
 
+def benchmark_sentences():
+    """Every English sentence of the benchmarks, many of them near-copies."""
+    return texts_of([load_pairs(name, split) for name in BENCHMARKS for split in SPLITS] + quora())
+
+
 def sentences():
-    """The glosses and every English sentence of the benchmarks, many of them near-copies."""
-    sets = [load_pairs(name, split) for name in BENCHMARKS for split in SPLITS] + quora()
-    return shuffled(glosses() + texts_of(sets))
+    return shuffled(glosses() + benchmark_sentences())
 
 
 def long_texts(words=150):

@@ -41,12 +41,7 @@ def search():
 def _search(job, model, index, peer, queries):
     """The peer gets the queries' vectors ready made. Recall is against npsim's exact search."""
     vectors, exact = model.encode(queries), index.search(queries, exact=True)
-    recall = np.mean(
-        [
-            [hit.score >= best[-1].score - 1e-6 for hit in hits]
-            for hits, best in zip(index.search(queries), exact, strict=True)
-        ]
-    )
+    recall = _recall(index.search(queries), exact)
     if not model.is_trained:
         np.testing.assert_allclose(
             peer.search(vectors, 10)[0], [[hit.score for hit in hits] for hits in exact], atol=1e-4
@@ -58,6 +53,40 @@ def _search(job, model, index, peer, queries):
     report(
         f"{job}, recall {recall:.3f}", race(ours | {"FAISS flat": lambda: peer.search(vectors, 10)})
     )
+
+
+def _recall(found, exact):
+    pairs = zip(found, exact, strict=True)
+    return np.mean([[hit.score >= best[-1].score - 1e-6 for hit in hits] for hits, best in pairs])
+
+
+def recall_by_model():
+    """Against `exact=True`. It is slow with the alignment head, so that gets a smaller job."""
+    train, dev, test = corpora.quora()
+    glosses, sentences = corpora.glosses()[::-1], corpora.benchmark_sentences()
+    for name, how in {
+        "untrained": None,
+        "default, STS-B": {"data": "stsb"},
+        "default, Quora": {"data": train, "dev": dev},
+        "default, the sample": {},
+        "cosine head, STS-B": {"data": "stsb", "head": "cosine"},
+        "paper, SICK": {"data": "sick", "preset": "paper"},
+        "paper, ensemble of 3": {"data": "sick", "preset": "paper", "ensemble": 3},
+        "best, Quora": {"data": train, "dev": dev, "preset": "best"},
+    }.items():
+        model = npsim.load() if how is None else npsim.train(**how, seed=1)
+        rows, asked, deduped = (10_000, 100, 1500) if "best" in name else (100_000, 1000, 45_000)
+        index = model.index(glosses[:rows])
+        shares = [
+            _recall(index.search(queries), index.search(queries, exact=True))
+            for queries in (glosses[rows : rows + asked], test.b[:asked])
+        ]
+        found, exact = (
+            model.dedupe(sentences[:deduped], guard=False, exact=exact) for exact in (False, True)
+        )
+        duplicates = set(range(deduped)) - set(exact.kept)
+        shares.append(len(duplicates - set(found.kept)) / len(duplicates))
+        print(f"| {name} |", *(f"{share:.1%} |" for share in shares), len(duplicates), flush=True)
 
 
 def blocked_numpy(vectors, threshold, block=2000):

@@ -13,6 +13,7 @@ JOBS = {
     "encode-default": "inference:default",
     "latency": "inference:latency",
     "search": "retrieval:search",
+    "recall": "retrieval:recall_by_model",
     "dedupe": "retrieval:dedupe",
     "dedupe-recall": "retrieval:dedupe_recall",
     "start-up": "commands:start_up",

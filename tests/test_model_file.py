@@ -54,8 +54,11 @@ def test_a_transposed_array_is_stored_whole(here):
 def test_files_of_every_released_format_still_open(folder):
     for name, (a, b, score) in json.loads((folder / "scores.json").read_text()).items():
         assert npsim.load(folder / name).score(a, b) == pytest.approx(score, abs=1e-5)
-    hit = npsim.search("where is my parcel", folder / "corpus.index", folder / "residual.model")[0]
+    index = npsim.index(folder / "corpus.index", folder / "residual.model")
+    hit = index.search("where is my parcel")[0]
     assert (hit.id, hit.text) == ("B", "where is my parcel")
+    assert index.shortlist.index.ntotal == len(index) > 200
+    assert index.search("my order is here", k=1) == index.search("my order is here", 1, exact=True)
 
 
 def test_the_current_format_has_stored_examples():

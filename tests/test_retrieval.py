@@ -12,7 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import npsim
+from npsim.nn import registry
+from npsim.nn.heads import Cosine
 from npsim.retrieval import merger, nearest, search, shortlist
+from npsim.retrieval.unfolding import choose_edges, unfold
 
 phrase = st.lists(st.sampled_from("cat dog kitten puppy runs sleeps Cat".split()), max_size=4).map(
     " ".join
@@ -198,24 +201,50 @@ def compressed(monkeypatch):
     monkeypatch.setattr(nearest, "EXACT_PAIRS", {False: 0, True: 0})
 
 
-def test_the_shortlist_finds_what_exact_search_finds(models, texts, compressed, here):
-    model, queries, corpus = models["default"], texts[:100], texts[100:]
+def recall(found, exact):
+    """The share of hits that score as well as exact search's last."""
+    pairs = zip(found, exact, strict=True)
+    return np.mean([[hit.score >= best[-1].score - 1e-6 for hit in hits] for hits, best in pairs])
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{}, {"preset": "paper"}, {"preset": "paper", "hidden": 15, "ensemble": 3}, {"head": "cosine"}],
+    ids=str,
+)
+def test_the_shortlist_finds_what_exact_search_finds(how, rows, texts, compressed, here):
+    model, rng = npsim.train(rows, epochs=3, **how), np.random.default_rng(0)
+    spliced = [f"{a} {b}" for a, b in rng.choice(texts, (8000, 2))]
+    queries, corpus = spliced[:200], spliced[200:]
     model.index(corpus, output="c.index")
-    fast, exact = (
-        model.search(queries, "c.index", k=5),
-        model.search(queries, corpus, k=5, exact=True),
-    )
-    assert (
-        np.mean(
-            [
-                hit.row in [other.row for other in found]
-                for hits, found in zip(exact, fast, strict=True)
-                for hit in hits
-            ]
-        )
-        > 0.97
-    )
+    exact = model.search(queries, corpus, exact=True)
+    assert recall(model.search(queries, "c.index"), exact) >= 0.99
+
+
+def test_the_shortlist_finds_the_duplicates_that_exact_dedupe_finds(models, texts, compressed):
+    model = models["default"]
     assert model.dedupe(texts).duplicate_of == model.dedupe(texts, exact=True).duplicate_of
+
+
+def test_a_learner_s_head_is_searched_exactly(rows, texts, compressed, monkeypatch):
+    class Opposite(Cosine):
+        def forward(self, *arguments):
+            cosines, saved = super().forward(*arguments)
+            return -cosines, saved
+
+    monkeypatch.setitem(registry.HEADS, "opposite", Opposite)
+    model = npsim.train(rows, encoder="mean", head="opposite", vector_lr=0)
+    assert model.index(texts).search("my parcel") == model.search("my parcel", texts, exact=True)
+
+
+def test_unfolded_vectors_have_squared_distances_like_manhattan_ones():
+    vectors = np.random.default_rng(0).normal(size=(400, 64)).astype(np.float32)
+    vectors *= np.geomspace(0.1, 10, 64, dtype=np.float32)
+    vectors[:, 0] = 7  # a column that never varies
+    points = unfold(vectors, choose_edges(vectors, 8))
+    manhattan = abs(vectors[1:] - vectors[0]).sum(axis=1)
+    unfolded, plain = (((x[1:] - x[0]) ** 2).sum(axis=1) for x in (points, vectors))
+    assert np.corrcoef(manhattan, unfolded)[0, 1] > 0.98 > np.corrcoef(manhattan, plain)[0, 1]
 
 
 def test_an_index_refuses_another_model(models, here):

@@ -37,6 +37,7 @@ def register_head(name: str, head: type) -> None:
     rng, texts, left = np.random.default_rng(0), make_texts(TEXTS), np.arange(0, len(TEXTS), 2)
     piece, sizes = head(WIDTH, Settings(), rng), (len(texts), len(texts.tokens.values))
     y = Encoded(*(0.3 * rng.standard_normal((size, WIDTH), np.float32) for size in sizes))
+    texts = piece.reads(texts)
     raw, saved = _both(piece.forward(y, texts, left, left + 1), head, "raw")
     _require(np.shape(raw) == left.shape, head, "forward must return one raw score per pair")
     swapped = piece.forward(y, texts, left + 1, left)[0]

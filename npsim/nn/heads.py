@@ -20,6 +20,10 @@ class Head(Layer):
     def __init__(self, K: int, spec: Architecture, rng: np.random.Generator) -> None:
         pass
 
+    def reads(self, texts: Texts) -> Any:
+        """What `forward` gets as `texts`. Gathering them for every candidate would slow search."""
+        return texts if self.needs_tokens else None
+
     def forward(
         self, encoded: Encoded, texts: Texts, left: Ints, right: Ints
     ) -> tuple[Floats, Any]:

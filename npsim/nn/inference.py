@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -88,15 +89,17 @@ class Ensemble:
     def compare(self, a: Embedded, left: Ints, b: Embedded, right: Ints) -> Floats:
         """Raw scores of a[left] against b[right]: +inf for equal texts, -inf for a blank one."""
         if self.needs_tokens:
-            raw = self._align(a, left, b, right)
+            raw = self._align(a.texts, left, b.texts, right)
+        elif a is b:
+            raw = self._mean([Encoded(y) for y in a.vectors], None, left, right)
         else:
-            if a is not b:
-                a, left, right = _side_by_side(a, left, b, right)
-                b = a
-            raw = self._mean([Encoded(y) for y in a.vectors], a.texts, left, right)
+            rows_a, rows_b, *sides = _side_by_side(len(a), left, len(b), right)
+            pairs = zip(a.vectors, b.vectors, strict=True)
+            both = [Encoded(_stacked(y_a, rows_a, y_b, rows_b)) for y_a, y_b in pairs]
+            raw = self._mean(both, None, *sides)
         return _with_rules(raw, a.texts.keys, left, b.texts.keys, right)
 
-    def _mean(self, encoded: list[Encoded], texts: Texts, left: Ints, right: Ints) -> Floats:
+    def _mean(self, encoded: list[Encoded], texts: Any, left: Ints, right: Ints) -> Floats:
         if len(encoded) == 1:
             return self.members[0].network.head.forward(encoded[0], texts, left, right)[0]
         pairs = zip(self.members, encoded, strict=True)
@@ -104,18 +107,20 @@ class Ensemble:
             [member.network.head.forward(y, texts, left, right)[0] for member, y in pairs], axis=0
         )
 
-    def _align(self, a: Embedded, left: Ints, b: Embedded, right: Ints) -> Floats:
+    def _align(self, a: Texts, left: Ints, b: Texts, right: Ints) -> Floats:
         """Token vectors are too large to keep, so each block of pairs encodes its texts again."""
-        starts_a, starts_b = a.texts.tokens.starts, b.texts.tokens.starts
+        starts_a, starts_b = a.tokens.starts, b.tokens.starts
         lengths = starts_a[left + 1] - starts_a[left], starts_b[right + 1] - starts_b[right]
         check_alignable(*lengths)
-        a, b = Embedded(a.texts, []), Embedded(b.texts, [])
         raw, starts = np.empty(len(left), np.float32), np.append(0, np.add(*lengths).cumsum())
         with one_blas_thread if starts[-1] >= FEW_TOKENS else nullcontext():
             for first, last in blocks(starts, BLOCK_TOKENS):
-                both, *sides = _side_by_side(a, left[first:last], b, right[first:last])
-                encoded = [member.encode(both.texts, True) for member in self.members]
-                raw[first:last] = self._mean(encoded, both.texts, *sides)
+                rows_a, rows_b, *sides = _side_by_side(
+                    len(a), left[first:last], len(b), right[first:last]
+                )
+                both = Texts.join([a.take(rows_a), b.take(rows_b)])
+                encoded = [member.encode(both, True) for member in self.members]
+                raw[first:last] = self._mean(encoded, both, *sides)
         return raw
 
 
@@ -130,15 +135,17 @@ def _with_rules(raw: Floats, keys_a: Ints, left: Ints, keys_b: Ints, right: Ints
     return raw
 
 
-def _side_by_side(a: Embedded, left: Ints, b: Embedded, right: Ints) -> tuple[Embedded, Ints, Ints]:
-    """A head reads one array: put the rows that it needs of a and of b into one."""
-    (rows_a, left), (rows_b, right) = distinct(left, len(a)), distinct(right, len(b))
-    vectors = [np.empty((len(rows_a) + len(rows_b), y.shape[1]), y.dtype) for y in a.vectors]
-    for both, y_a, y_b in zip(vectors, a.vectors, b.vectors, strict=True):
-        y_a.take(rows_a, 0, both[: len(rows_a)], "clip")  # "clip" writes in place, with no buffer
-        y_b.take(rows_b, 0, both[len(rows_a) :], "clip")
-    texts = Texts.join([a.texts.take(rows_a), b.texts.take(rows_b)])
-    return Embedded(texts, vectors), left, right + len(rows_a)
+def _side_by_side(A: int, left: Ints, B: int, right: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """A head reads one array. -> the rows that it needs of A and of B, and each side's places"""
+    (rows_a, left), (rows_b, right) = distinct(left, A), distinct(right, B)
+    return rows_a, rows_b, left, right + len(rows_a)
+
+
+def _stacked(y_a: Floats, rows_a: Ints, y_b: Floats, rows_b: Ints) -> Floats:
+    both = np.empty((len(rows_a) + len(rows_b), y_a.shape[1]), y_a.dtype)
+    y_a.take(rows_a, 0, both[: len(rows_a)], "clip")  # "clip" writes in place, with no buffer
+    y_b.take(rows_b, 0, both[len(rows_a) :], "clip")
+    return both
 
 
 def check_alignable(lengths_a: Ints, lengths_b: Ints) -> None:

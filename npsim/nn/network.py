@@ -43,7 +43,7 @@ class Network(Layer):
     def forward(self, batch: Batch, texts: Texts, left: Ints, right: Ints) -> tuple[Floats, Any]:
         """-> raw: (P,)"""
         encoded, saved_encode = self.encode(batch)
-        raw, saved_head = self.head.forward(encoded, texts, left, right)
+        raw, saved_head = self.head.forward(encoded, self.head.reads(texts), left, right)
         return raw, (saved_encode, saved_head)
 
     def backward(self, draw: Floats, saved: Any) -> Floats:

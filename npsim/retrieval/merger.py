@@ -20,7 +20,7 @@ from npsim.retrieval import nearest
 from npsim.retrieval.boilerplate import own_words
 from npsim.retrieval.guard import Facts, facts, held_back
 from npsim.retrieval.nearest import Nearest
-from npsim.retrieval.shortlist import Shortlist
+from npsim.retrieval.shortlist import WIDE, Shortlist
 from npsim.text.words import words_of
 
 CANDIDATES = 8
@@ -96,15 +96,16 @@ class Merger:
         return self._results(references)
 
     def _shortlist(self, exact: bool, queries: int, pairs: int) -> Shortlist | None:
-        if exact or nearest.is_small(self.model.ensemble, pairs):
+        if exact or nearest.scores_every_pair(self.model.ensemble, pairs):
             return None
-        return Shortlist.empty(self.embedded, queries, self.threads, near=True)
+        return Shortlist.for_near_rows(self.embedded, queries, self.threads)
 
     def _best(self, block: Ints, among: Ints, shortlist: Shortlist | None) -> Nearest:
         ensemble, embedded = self.model.ensemble, self.embedded
         if shortlist is None:
             return nearest.exact(ensemble, embedded, block, embedded, among, CANDIDATES)
-        rows = shortlist.candidates(embedded, block, 2 * CANDIDATES, self.threads)
+        count = CANDIDATES * (2 if ensemble.width >= WIDE else 8)  # few columns make rough codes
+        rows = shortlist.candidates(embedded, block, count, self.threads)
         return nearest.rescore(ensemble, embedded, block, embedded, rows)
 
     def _settle(self, block: Ints, *found: Nearest) -> None:

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npsim.nn.align import Align
 from npsim.nn.arrays import Floats, Ints
-from npsim.nn.heads import Cosine
+from npsim.nn.heads import Cosine, Manhattan
 from npsim.nn.inference import Embedded, Ensemble
 from npsim.nn.threads import run_all
 from npsim.retrieval.shortlist import Shortlist
 
 EXACT_PAIRS = {False: 5_000_000, True: 20_000}  # by whether the head aligns tokens, which is slow
+CANDIDATES_PER_HIT: dict[type, int] = {Cosine: 4, Manhattan: 6, Align: 12}  # measured
 QUERY_BLOCK, CORPUS_BLOCK = 64, 2048
 
 
@@ -21,14 +23,15 @@ class Nearest(NamedTuple):
     raw: Floats  # (Q, k)
 
 
-def is_small(ensemble: Ensemble, pairs: int) -> bool:
-    return pairs <= EXACT_PAIRS[ensemble.needs_tokens]
+def scores_every_pair(ensemble: Ensemble, pairs: float) -> bool:
+    """A small job does. So does a learner's own head, which need not prefer close vectors."""
+    head = ensemble.members[0].network.head
+    return pairs <= EXACT_PAIRS[head.needs_tokens] or type(head) not in CANDIDATES_PER_HIT
 
 
 def shortlisted(ensemble: Ensemble, k: int) -> int:
-    """How many candidates hold 99% of the head's best k. A cosine ranks as the shortlist does."""
-    cosine = isinstance(ensemble.members[0].network.head, Cosine)
-    return (3 * k + 20) * (4 if ensemble.needs_tokens else 1 if cosine else 2)
+    """How many candidates hold 99% of the head's best k."""
+    return CANDIDATES_PER_HIT[type(ensemble.members[0].network.head)] * (k + 6)
 
 
 def best_of(k: int, *parts: Nearest) -> Nearest:

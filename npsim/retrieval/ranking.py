@@ -8,7 +8,7 @@ import numpy as np
 
 from npsim.nn.arrays import Floats
 from npsim.nn.inference import Embedded, Ensemble
-from npsim.retrieval.nearest import is_small, nearest
+from npsim.retrieval.nearest import nearest, scores_every_pair
 from npsim.retrieval.shortlist import Shortlist
 
 DEPTH = 20  # a right answer below this rank counts as not found
@@ -31,8 +31,8 @@ def rank_answers(ensemble: Ensemble, queries: Embedded, answers: Embedded, threa
 
     corpus = answers.take(np.unique(answers.texts.keys, return_index=True)[1])
     _, firsts, query_of = np.unique(queries.texts.keys, return_index=True, return_inverse=True)
-    small = is_small(ensemble, len(firsts) * len(corpus))
-    shortlist = None if small else Shortlist.of(corpus, len(firsts), threads)
+    exact = scores_every_pair(ensemble, len(firsts) * len(corpus))
+    shortlist = None if exact else Shortlist.of(ensemble, corpus, len(firsts), threads)
     # A query with many right answers must look deeper to see DEPTH wrong ones.
     depths = np.array(
         [DEPTH + 4 ** math.ceil(math.log(len(allowed[asked[q]]) + 1, 4)) for q in firsts]

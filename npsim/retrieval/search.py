@@ -18,7 +18,7 @@ from npsim.nn.arrays import Texts
 from npsim.nn.inference import Embedded
 from npsim.nn.threads import thread_count
 from npsim.progress import progress
-from npsim.retrieval.nearest import is_small, nearest
+from npsim.retrieval.nearest import nearest, scores_every_pair
 from npsim.retrieval.shortlist import COMPRESSED_ROWS, Shortlist
 from npsim.text.inputs import as_texts
 from npsim.thresholds import check_threshold
@@ -60,8 +60,11 @@ class Index:
         """See `npsim.search`."""
         model, threads, floor = self.model, thread_count(threads), _floor(self.model, k, threshold)
         asked, shortlist = model.embed(as_texts(queries), threads), None
-        if not exact and (self.shortlist or not is_small(model.ensemble, len(asked) * len(self))):
-            shortlist = self.shortlist or Shortlist.of(self.embedded, len(asked), threads)
+        pairs = len(asked) * len(self)
+        if not exact and (self.shortlist or not scores_every_pair(model.ensemble, pairs)):
+            shortlist = self.shortlist or Shortlist.of(
+                model.ensemble, self.embedded, len(asked), threads
+            )
         rows, raw = nearest(model.ensemble, asked, self.embedded, k, threads, shortlist)
         scores = model.calibrate(raw)
         found = (rows >= 0) & (scores >= floor)
@@ -79,8 +82,13 @@ class Index:
 
     def prepare(self, threads: int | None) -> None:
         """Build the shortlist now, if the corpus is large enough to gain from one."""
-        if self.shortlist is None and len(self) >= COMPRESSED_ROWS:
-            self.shortlist = Shortlist.of(self.embedded, math.inf, thread_count(threads))
+        gains = len(self) >= COMPRESSED_ROWS and not scores_every_pair(
+            self.model.ensemble, math.inf
+        )
+        if gains and self.shortlist is None:
+            self.shortlist = Shortlist.of(
+                self.model.ensemble, self.embedded, math.inf, thread_count(threads)
+            )
 
     def save(self, path: PathLike) -> None:
         rows = json.dumps(
@@ -89,7 +97,7 @@ class Index:
         tensors = {"rows": storage.text_tensor(rows)}
         tensors |= {f"vectors.{k}": vectors for k, vectors in enumerate(self.embedded.vectors)}
         if self.shortlist:
-            tensors["shortlist"] = self.shortlist.to_bytes()
+            tensors |= self.shortlist.tensors()
         storage.write(path, "index", {"model": self.model.fingerprint}, tensors)
 
 
@@ -144,7 +152,7 @@ def _load(path: PathLike, model: Model, threads: int | None) -> Index:
         tokenised = Texts.join(
             [model.tokenize(part) for part in batched(iter(texts), 20_000)] or [model.tokenize([])]
         )
-        shortlist = Shortlist.from_bytes(tensors["shortlist"]) if "shortlist" in tensors else None
+        shortlist = Shortlist.from_tensors(tensors) if "shortlist" in tensors else None
         return Index(model, texts, ids, others, Embedded(tokenised, vectors), shortlist)
 
 

@@ -1,77 +1,96 @@
-"""Candidates by Euclidean distance between sentence vectors, from FAISS. The head rescores them."""
+"""Candidates by the distance between sentence vectors, from FAISS. The head rescores them."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from npsim.nn.arrays import Ints
-from npsim.nn.inference import Embedded
+from npsim.nn.arrays import Floats, Ints
+from npsim.nn.heads import Manhattan
+from npsim.nn.inference import Embedded, Ensemble
 from npsim.nn.threads import pool
+from npsim.retrieval.unfolding import choose_edges, unfold
+from npsim.storage import Tensors
 
 # Measured: below these sizes a step does not repay its set-up.
 COMPRESSED_ROWS, COMPRESSED_QUERIES, GROUPED_ROWS = 10_000, 300, 40_000
 ROWS_PER_GROUP, SCANNED_GROUPS = 600, 40
-ADD_BLOCK = 50_000
+WIDE = 200  # columns: narrower vectors lose too many neighbours if two columns share a 4-bit code
+PIECES_PER_CODE = 8
+MOST_CODES = 512  # an ensemble's further members are left out: FAISS adds codes up in 16 bits
+ADD_BLOCK = 4096
 
 
 class Shortlist:
-    """A small corpus is scanned as it is, and a larger one compressed to 2 bits a column."""
+    """A small corpus is scanned as it is, and a larger one compressed to 4-bit codes."""
 
-    def __init__(self, index: Any) -> None:
-        self.index = index
+    def __init__(self, index: Any, edges: Floats | None = None) -> None:
+        self.index, self.edges = index, edges
         self._by_key: tuple[Ints, Ints] | None = None
 
     @classmethod
-    def empty(
-        cls, corpus: Embedded, queries: float, threads: int, near: bool = False
-    ) -> "Shortlist":
-        """Shaped for a corpus, but holding none of its rows yet.
-
-        With `near`, only close rows matter. Then the rows are grouped too, and a query scans only
-        the nearest groups, which keeps the cost of comparing a file with itself near linear.
-        """
-        import faiss
-
-        vectors = corpus.vectors[0]
-        rows, width = vectors.shape
-        if rows < COMPRESSED_ROWS or queries < COMPRESSED_QUERIES or width % 2:
-            return cls(faiss.index_factory(width, "IDMap,Flat"))
-        groups = rows // ROWS_PER_GROUP if near and rows >= GROUPED_ROWS else 0
-        codes = f"PQ{width // 2}x4fs"
-        index: Any
-        compressed: list[Any]
-        if groups:  # the groups' centres are scanned in compressed form too
-            index = faiss.index_factory(width, f"IVF{groups}({codes}),{codes}")
-            index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = SCANNED_GROUPS, 5, 1
-            compressed = [index, faiss.downcast_index(index.quantizer)]
-        else:
-            index = faiss.index_factory(width, f"IDMap,{codes}")
-            compressed = [faiss.downcast_index(index.index)]
-        for part in compressed:
-            part.pq.cp.niter, part.pq.cp.min_points_per_centroid = 8, 1
-        sample = np.random.default_rng(0).choice(
-            rows, min(rows, max(4000, 20 * groups)), replace=False
-        )
-        _in_pool(lambda: index.train(vectors[sample]), threads)
-        return cls(index)
-
-    @classmethod
-    def of(cls, corpus: Embedded, queries: float, threads: int) -> "Shortlist":
-        shortlist = cls.empty(corpus, queries, threads)
-        for first in range(0, len(corpus), ADD_BLOCK):
-            shortlist.add(corpus, np.arange(first, min(first + ADD_BLOCK, len(corpus))), threads)
+    def of(cls, ensemble: Ensemble, corpus: Embedded, queries: float, threads: int) -> "Shortlist":
+        """For each query's best rows, however far away they are."""
+        manhattan = isinstance(ensemble.members[0].network.head, Manhattan)
+        shortlist = cls._empty(corpus, queries, threads, manhattan=manhattan)
+        shortlist.add(corpus, np.arange(len(corpus)), threads)
         return shortlist
 
+    @classmethod
+    def for_near_rows(cls, corpus: Embedded, queries: float, threads: int) -> "Shortlist":
+        """Shaped for a corpus, but holding none of its rows yet.
+
+        A row that is close by one distance is close by any. And a query need scan only the nearest
+        groups of rows, which keeps the cost of comparing a file with itself near linear.
+        """
+        groups = len(corpus) // ROWS_PER_GROUP if len(corpus) >= GROUPED_ROWS else 0
+        return cls._empty(corpus, queries, threads, groups=groups)
+
+    @classmethod
+    def _empty(
+        cls,
+        corpus: Embedded,
+        queries: float,
+        threads: int,
+        manhattan: bool = False,
+        groups: int = 0,
+    ) -> "Shortlist":
+        import faiss
+
+        rows, member_width = corpus.vectors[0].shape
+        per_code = 2 if member_width >= WIDE and member_width % 2 == 0 else 1
+        members = min(len(corpus.vectors), max(1, MOST_CODES * per_code // member_width))
+        width = members * member_width
+        fewest_rows = COMPRESSED_ROWS // 4 if manhattan else COMPRESSED_ROWS  # BLAS has no L1
+        if rows < fewest_rows or queries < COMPRESSED_QUERIES:
+            metric = faiss.METRIC_L1 if manhattan else faiss.METRIC_L2
+            return cls(faiss.index_factory(width, "IDMap,Flat", metric))
+        size = min(rows, max(4000, 20 * groups))
+        sample = _joined(corpus, np.random.default_rng(0).choice(rows, size, replace=False), width)
+        edges = choose_edges(sample, PIECES_PER_CODE // per_code) if manhattan else None
+        sample = sample if edges is None else unfold(sample, edges)
+        index = _compressed(sample.shape[1], width // per_code, groups)
+        _in_pool(lambda: index.train(sample), threads)
+        return cls(index, edges)
+
+    def _points(self, texts: Embedded, rows: Ints) -> Floats:
+        if self.edges is None:
+            return _joined(texts, rows, self.index.d)
+        return unfold(_joined(texts, rows, len(self.edges)), self.edges)
+
     def add(self, corpus: Embedded, rows: Ints, threads: int) -> None:
+        def add_blocks() -> None:
+            for block in np.split(rows, range(ADD_BLOCK, len(rows), ADD_BLOCK)):
+                self.index.add_with_ids(self._points(corpus, block), block)
+
         rows = rows[corpus.texts.keys[rows] != 0]
-        _in_pool(lambda: self.index.add_with_ids(corpus.vectors[0][rows], rows), threads)
+        _in_pool(add_blocks, threads)
 
     def candidates(self, queries: Embedded, asked: Ints, count: int, threads: int) -> Ints:
         """-> (len(asked), count) rows, padded with -1."""
         if not self.index.ntotal or not len(asked):
             return np.full((len(asked), count), -1)
-        return _in_pool(lambda: self.index.search(queries.vectors[0][asked], count)[1], threads)
+        return _in_pool(lambda: self.index.search(self._points(queries, asked), count)[1], threads)
 
     def copies(self, queries: Embedded, corpus: Embedded) -> Ints:
         """Each query's own row in the corpus, or -1. Compressed, it looks like a near-copy."""
@@ -81,16 +100,41 @@ class Shortlist:
         places = keys.searchsorted(queries.texts.keys).clip(max=len(keys) - 1)
         return np.where(keys[places] == queries.texts.keys, rows[places], -1)
 
-    def to_bytes(self) -> Any:
+    def tensors(self) -> Tensors:
         import faiss
 
-        return faiss.serialize_index(self.index)
+        stored = {"shortlist": faiss.serialize_index(self.index)}
+        return stored if self.edges is None else stored | {"edges": self.edges}
 
     @classmethod
-    def from_bytes(cls, data: Any) -> "Shortlist":
+    def from_tensors(cls, tensors: Tensors) -> "Shortlist":
         import faiss
 
-        return cls(faiss.deserialize_index(data))
+        return cls(faiss.deserialize_index(tensors["shortlist"]), tensors.get("edges"))
+
+
+def _joined(texts: Embedded, rows: Ints, width: int) -> Floats:
+    """The vectors of as many members as fill `width` columns, side by side."""
+    return np.hstack([y[rows] for y in texts.vectors[: width // texts.vectors[0].shape[1]]])
+
+
+def _compressed(width: int, codes: int, groups: int) -> Any:
+    """An untrained FAISS index of `codes` 4-bit codes a row."""
+    import faiss
+
+    scan = f"PQ{codes}x4fs"
+    index: Any
+    quantized: list[Any]
+    if groups:  # the groups' centres are scanned in compressed form too
+        index = faiss.index_factory(width, f"IVF{groups}({scan}),{scan}")
+        index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = SCANNED_GROUPS, 5, 1
+        quantized = [index, faiss.downcast_index(index.quantizer)]
+    else:
+        index = faiss.index_factory(width, f"IDMap,{scan}")
+        quantized = [faiss.downcast_index(index.index)]
+    for part in quantized:
+        part.pq.cp.niter, part.pq.cp.min_points_per_centroid = 8, 1
+    return index
 
 
 def _in_pool(work: Callable[[], Any], threads: int) -> Any:
