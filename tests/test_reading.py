@@ -61,6 +61,7 @@ FORMS = {
     "unicode.txt": lambda rows: delimited(rows, "\t", "\r\n").encode("utf-16"),
     "raw.tsv": lambda rows: "".join("\t".join(map(str, row)) + "\n" for row in rows),
     "title.csv": lambda rows: "Export of 3 May, all queues\n\n" + delimited(rows),
+    "pasted.csv": lambda rows: f"```csv\n{delimited(rows)}```\n",
     "padded.csv": lambda rows: delimited(
         [["Tickets", "", "", ""], *([*row, ""] for row in rows), [""] * 4]
     ),

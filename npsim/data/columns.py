@@ -1,5 +1,6 @@
 """Settle which columns hold the texts, the labels and the ids, or name the option that would."""
 
+import functools
 import re
 import statistics
 from collections.abc import Callable
@@ -36,39 +37,60 @@ class Columns:
             if count == 2 and len(given) != 2:
                 raise NpsimError(f"Pairs need two columns of text: pass {option}.")
             return [self._named(name) for name in given]
-        wordy = [k for k in self.filled if self._share(k, self._is_text) > 0.5]
-        spare = [k for k in wordy if not self._matches(k, LABEL_NAME) and not self._is_id(k)]
-        # A column that repeats itself is a category, unless it is one side of a pair.
-        varied = [
-            k for k in spare if count == 2 or 2 * len(set(self.cells[k])) > len(self.cells[k])
-        ]
-        paired = [k for k in wordy if self._matches(k, PAIR_NAME)]
-        named = [k for k in varied if self._matches(k, TEXT_NAME) or k in paired]
-        called = {squeezed(self.table.columns[k]).removesuffix("s"): k for k in self.filled}
-        length = {k: statistics.median(map(len, self.cells[k])) for k in spare}
-        longest = sorted(sorted(spare, key=length.__getitem__)[-count:])
-        if any(2 * length[k] > min(length[j] for j in longest) for k in varied if k not in longest):
-            longest = []  # another column is too near in length to rule out
-        ways = [
-            paired if count == 2 else [k for name, k in called.items() if name == "text"],
-            [called["question"]] if {"question", "answer"} <= called.keys() else [],
-            named
-            if count == 2
-            or len(named) != 1
-            or 2 * length[named[0]] > max(length[k] for k in varied)
-            else [],
-            [k for k in longest if k in varied or length[k] > 15],
-            self.filled
-            if len(self.cells) == count and (count == 1 or wordy == self.filled)
-            else [],
-        ]
-        for found in ways:
-            if len(found) == count:  # in matching pairs the query comes first, wherever it stands
+        rules = self._by_usual_name, self._by_likely_name, self._by_length, self._by_no_choice
+        for rule in rules:
+            if len(found := rule(count)) == count:
+                # In matching pairs the query comes first, wherever it stands.
                 return sorted(found, key=lambda k: self._matches(k, SECOND_NAME))
         needed = "the two columns" if count == 2 else "the column"
         raise self._ask(
             f"cannot tell {needed} of text", option if len(self.filled) > 1 else "--separator"
         )
+
+    def _by_usual_name(self, count: int) -> list[int]:
+        if count == 2:
+            return [k for k in self._wordy if self._matches(k, PAIR_NAME)]
+        called = {squeezed(self.table.columns[k]).removesuffix("s"): k for k in self.filled}
+        if "text" in called:
+            return [called["text"]]
+        return [called["question"]] if {"question", "answer"} <= called.keys() else []
+
+    def _by_likely_name(self, count: int) -> list[int]:
+        """A single text is not taken on such a name alone if another column is far longer."""
+        varied, length = self._varied(count), self._lengths
+        named = [k for k in varied if self._matches(k, TEXT_NAME) or self._matches(k, PAIR_NAME)]
+        if count == len(named) == 1 and 2 * length[named[0]] <= max(
+            map(length.__getitem__, varied)
+        ):
+            return []
+        return named
+
+    def _by_length(self, count: int) -> list[int]:
+        """The longest, unless another column is too near in length to rule out."""
+        varied, length = self._varied(count), self._lengths
+        longest = sorted(sorted(length, key=length.__getitem__)[-count:])
+        if any(2 * length[k] > min(length[j] for j in longest) for k in varied if k not in longest):
+            return []
+        return [k for k in longest if k in varied or length[k] > 15]
+
+    def _by_no_choice(self, count: int) -> list[int]:
+        only = len(self.cells) == count and (count == 1 or self._wordy == self.filled)
+        return self.filled if only else []
+
+    @functools.cached_property
+    def _wordy(self) -> list[int]:
+        return [k for k in self.filled if self._share(k, self._is_text) > 0.5]
+
+    @functools.cached_property
+    def _lengths(self) -> dict[int, float]:
+        """The median length of each column that may hold the texts."""
+        spare = [k for k in self._wordy if not self._matches(k, LABEL_NAME) and not self._is_id(k)]
+        return {k: statistics.median(map(len, self.cells[k])) for k in spare}
+
+    def _varied(self, count: int) -> list[int]:
+        """A column that repeats itself is a category, unless it is one side of a pair."""
+        cells = self.cells
+        return [k for k in self._lengths if count == 2 or 2 * len(set(cells[k])) > len(cells[k])]
 
     def label(self, texts: list[int]) -> int | None:
         """None if the table lists matching pairs only."""

@@ -7,6 +7,7 @@ import itertools
 import json
 import logging
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -96,9 +97,16 @@ def read_table(source: Any, layout: Layout, texts: int) -> Table:
         )
     plain = texts == 1 and suffix not in (".csv", ".tsv")
     rows, is_table = delimited_rows(name, lines, layout, texts, plain)
+    if start.startswith("```"):
+        rows = _unfenced(rows)
     if not is_table:
         return Table(name, ["text"], False, rows)
     return _with_header(name, rows, layout, "line")
+
+
+def _unfenced(rows: Callable[[], Iterator[Row]]) -> Callable[[], Iterator[Row]]:
+    """A table pasted from Markdown stands between two lines of backticks."""
+    return lambda: (row for row in rows() if not re.fullmatch(r"```\w*\s*", "".join(row[1])))
 
 
 def _read_bytes(source: PathLike, name: str) -> bytes:
