@@ -227,6 +227,32 @@ def duplicates():
         )
 
 
+def duplicates_curve(folds=4):
+    """Recall at the best threshold for each precision, by cross-validation on train and dev."""
+    train, dev, _ = splits("quora")
+    a, b, same = train.a + dev.a, train.b + dev.b, np.append(train.same, dev.same)
+    rows, fold = list(zip(a, b, same.tolist(), strict=True)), np.arange(len(a)) % folds
+    held = np.array(guarded(a, b))
+
+    def out_of_fold(**options):
+        ranks = np.empty(len(a))
+        for k in range(folds):
+            model = npsim.train([rows[n] for n in np.flatnonzero(fold != k)], **options)
+            ranks[fold == k] = model.raw(a[k::folds], b[k::folds]).argsort().argsort()
+        return ranks
+
+    def recall(scores, precision):
+        hits = np.cumsum(same[np.argsort(-np.where(held, -1, scores))])
+        return hits[hits >= precision * np.arange(1, len(a) + 1)].max(initial=0) / same.sum()
+
+    runs = {"untrained": [npsim.load().score(a, b)] * 2} | {
+        preset: [out_of_fold(preset=preset, seed=seed) for seed in SEEDS]
+        for preset in ("default", "best")
+    }
+    for name, scores in runs.items():
+        row(name, *(spread([recall(run, p) for run in scores]) for p in (0.9, 0.85, 0.8)))
+
+
 def causes():
     """Other readings of what the study leaves open, where its figures and npsim's differ."""
     names = ("sick", "pit", "sts16")
@@ -262,9 +288,8 @@ def causes():
 
 
 if __name__ == "__main__":
-    jobs = {
-        job.__name__: job for job in (presets, papers, small, probes, ablation, duplicates, causes)
-    }
+    every = presets, papers, small, probes, ablation, duplicates, duplicates_curve, causes
+    jobs = {job.__name__.replace("_", "-"): job for job in every}
     for name in sys.argv[1:] or jobs:
         print(f"\n{name}")
         jobs[name]()

@@ -75,16 +75,16 @@ def recall_by_model():
         "best, Quora": {"data": train, "dev": dev, "preset": "best"},
     }.items():
         model = npsim.load() if how is None else npsim.train(**how, seed=1)
-        rows, asked, deduped = (10_000, 100, 1500) if "best" in name else (100_000, 1000, 45_000)
+        rows, asked, texts = 100_000, 1000, sentences[:45_000]
+        if model.ensemble.needs_tokens:
+            rows, asked, texts = 10_000, 100, corpora.texts_of([test.take(slice(1000))])
         index = model.index(glosses[:rows])
         shares = [
             _recall(index.search(queries), index.search(queries, exact=True))
             for queries in (glosses[rows : rows + asked], test.b[:asked])
         ]
-        found, exact = (
-            model.dedupe(sentences[:deduped], guard=False, exact=exact) for exact in (False, True)
-        )
-        duplicates = set(range(deduped)) - set(exact.kept)
+        found, exact = (model.dedupe(texts, guard=False, exact=exact) for exact in (False, True))
+        duplicates = set(range(len(texts))) - set(exact.kept)
         shares.append(len(duplicates - set(found.kept)) / len(duplicates))
         print(f"| {name} |", *(f"{share:.1%} |" for share in shares), len(duplicates), flush=True)
 
