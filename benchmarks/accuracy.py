@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import re
 import sys
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from npsim.data.benchmarks import load_pairs
 from npsim.data.downloads import fetch
 from npsim.evaluation import term_frequency_cosine
 from npsim.metrics import grouped_pearson
-from npsim.retrieval.guard import guarded
+from npsim.retrieval.guard import RELATED_COSINE, guarded
 from npsim.study.published import EXAMPLES
 from npsim.text.vectors import load_vectors
 from npsim.thresholds import choose_thresholds
@@ -164,6 +165,7 @@ def ablation():
         "default": {},
         "no LSTM (trained table alone)": {"encoder": "mean"},
         "frozen table": {"vector_lr": 0},
+        "no principal axes": {"principal_axes": False},
         "one direction": {"bidirectional": False},
         "no weight averaging": {"averaging": 0},
         "no dropout": {"dropout": 0},
@@ -188,10 +190,15 @@ def ablation():
         row(change, *cells)
 
 
+def held_back(a, b):
+    """What the guard holds back from a model trained on the default vectors."""
+    return np.array(guarded(a, b)) | (npsim.load().score(a, b) < RELATED_COSINE)
+
+
 def duplicates():
     """Precision and recall on Quora's test pairs at the dedupe threshold; the guard's effect."""
     _, dev, test = splits("quora")
-    plain, held, p = npsim.load(), np.array(guarded(test.a, test.b)), read_probes()
+    plain, held, p = npsim.load(), held_back(test.a, test.b), read_probes()
     print(
         "UNTRAINED_THRESHOLDS =",
         choose_thresholds(
@@ -232,7 +239,7 @@ def duplicates_curve(folds=4):
     train, dev, _ = splits("quora")
     a, b, same = train.a + dev.a, train.b + dev.b, np.append(train.same, dev.same)
     rows, fold = list(zip(a, b, same.tolist(), strict=True)), np.arange(len(a)) % folds
-    held = np.array(guarded(a, b))
+    held = held_back(a, b)
 
     def out_of_fold(**options):
         ranks = np.empty(len(a))
@@ -251,6 +258,19 @@ def duplicates_curve(folds=4):
     }
     for name, scores in runs.items():
         row(name, *(spread([recall(run, p) for run in scores]) for p in (0.9, 0.85, 0.8)))
+
+
+def negated():
+    """Short negated sentences from WordNet, of which nearly none are duplicates: rows merged."""
+    shape = re.compile(r"(?i)(?=(i|s?he|we|they?) )(?=.*(\b(not|never|no)\b|n't))(\S+ ){3,7}\S+")
+    texts = list(filter(shape.fullmatch, corpora.glosses()))
+    for preset in ("default", "best"):
+        models = [npsim.train(preset=preset, seed=seed) for seed in SEEDS]
+        merged = (
+            spread([len(texts) - len(model.dedupe(texts, guard=guard).kept) for model in models])
+            for guard in (True, False)
+        )
+        row(preset, len(texts), *merged)
 
 
 def causes():
@@ -288,8 +308,8 @@ def causes():
 
 
 if __name__ == "__main__":
-    every = presets, papers, small, probes, ablation, duplicates, duplicates_curve, causes
-    jobs = {job.__name__.replace("_", "-"): job for job in every}
+    every = presets, papers, small, probes, negated, ablation, duplicates, duplicates_curve
+    jobs = {job.__name__.replace("_", "-"): job for job in (*every, causes)}
     for name in sys.argv[1:] or jobs:
         print(f"\n{name}")
         jobs[name]()

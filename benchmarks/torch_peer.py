@@ -81,7 +81,7 @@ class TorchNetwork(nn.Module):
                 torch.cat([states[0], *(h[mirror, texts] for h in states[1:])], 2)
                 * real[:, :, None]
             )
-            w = 2 * torch.sigmoid(h @ self.G) * real
+            w = (0.5 + torch.sigmoid(h @ self.G)) * real
             p, q = (h.sum(0) @ self.PQ).chunk(2, 1)
             y = (w[:, :, None] * x).sum(0) * (1 + q / lengths[:, None]) + CORRECTION * p
         else:

@@ -110,7 +110,7 @@ def _member(op: _Builder, model: Model, member: Trained, ids: str, mask: str, le
         states = _lstm(op, encoder.stack, op.unit(x), lengths, INPUT_LENGTH)[0]
         h = op("Reshape", op("Transpose", states, perm=[0, 2, 1, 3]), [0, 0, encoder.stack.width])
         w = op(
-            "Mul", op("Sigmoid", op("MatMul", h, encoder.G.value[:, None])), op("Mul", mask, 2.0)
+            "Mul", op("Add", op("Sigmoid", op("MatMul", h, encoder.G.value[:, None])), 0.5), mask
         )
         total, h_sum = (op("ReduceSum", value, [0], keepdims=0) for value in (op("Mul", x, w), h))
         P, Q = np.hsplit(encoder.PQ.value, 2)

@@ -48,6 +48,7 @@ class Settings(Architecture):
         "", "A lexicon (a word, then its synonyms) to pull the vectors towards."
     )
     unit_vectors: bool = setting(False, "Scale each token vector to length 1 before training.")
+    principal_axes: bool = setting(True, "Rotate the token vectors to their principal axes first.")
     calibrate: bool = setting(True, "Fit the scores to the labels on dev.")
     precision: float = setting(
         0.9, "Precision that the dedupe threshold aims for.", above=0, below=1
@@ -107,6 +108,7 @@ _PAPER = Settings(
     unrelated=0.0,
     dropout=0.5,
     unit_vectors=True,  # at GloVe's own length of about 6, a rate of 0.01 is too high
+    principal_axes=False,
     calibrate=False,
 )
 PRESETS = {
@@ -137,7 +139,7 @@ PRESETS = {
         calibrate=True,
     ),
 }
-UNTRAINED = Settings(encoder="mean", head="cosine")
+UNTRAINED = Settings(encoder="mean", head="cosine", principal_axes=False)
 
 
 def preset_settings(name: str) -> Settings:

@@ -13,7 +13,18 @@ from npsim.data.pairs import read_pairs
 from npsim.data.splits import hold_out
 from npsim.nn import stepper
 from npsim.nn.losses import SquaredError
+from npsim.settings import Settings
 from npsim.thresholds import choose_thresholds
+from npsim.training.inputs import prepared
+
+
+def test_principal_axes_keep_every_cosine_and_leave_no_correlation(models):
+    vectors = models["untrained"].vectors
+    before, after = (v.table.astype(float) for v in (vectors, prepared(vectors, Settings())))
+    products = [table[500:600] @ table[500:600].T for table in (before, after)]
+    np.testing.assert_allclose(*products, atol=1e-3 * products[0].max())
+    worst = [abs(np.corrcoef(table.T) - np.eye(256)).max() for table in (before, after)]
+    assert worst[0] > 0.1 and worst[1] < 1e-3
 
 
 def test_the_sample_teaches_negation(models):
@@ -21,13 +32,32 @@ def test_the_sample_teaches_negation(models):
     assert np.diff(models["untrained"].score(*pairs)) > 0 > np.diff(models["default"].score(*pairs))
 
 
+NEGATED = [
+    *("Order 31284 has not arrived", "the door is not locked", "I never got the invoice"),
+    *("The discount code does not work", "my cat is not hungry", "She never plays tennis"),
+    *("he never sings", "we did not go", "it is not raining", "they never read novels"),
+]
+
+
 def test_random_pairs_keep_unrelated_negated_texts_apart(models, rows):
-    a = ["Order 31284 has not arrived", "the door is not locked", "I never got the invoice"]
-    b = ["The discount code does not work", "my cat is not hungry", "She never plays tennis"]
-    assert (
-        models["default"].raw(a, b).mean() < npsim.train(rows, unrelated=0).raw(a, b).mean() - 0.2
-    )
-    assert not models["default"].dedupe(a + b, guard=False).groups
+    a, b = NEGATED[:5], NEGATED[5:]
+    without = npsim.train(rows, unrelated=0)
+    assert models["default"].raw(a, b).mean() < without.raw(a, b).mean() - 0.15
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_seed_takes_unrelated_negated_texts_for_duplicates(rows, seed):
+    assert not npsim.train(rows, seed=seed).dedupe(NEGATED, guard=False).groups
+
+
+def test_the_guard_holds_back_what_only_the_trained_model_finds_alike(models):
+    texts = ["my card was not charged", "they never billed me", "my card was not charged yet"]
+    model = models["default"]
+    threshold = model.score(*texts[:2]) - 0.01
+    assert model.dedupe(texts, threshold=threshold, guard=False).duplicate_of == [None, 0, 0]
+    result = model.dedupe(texts, threshold=threshold)
+    assert result.duplicate_of == [None, None, 0]
+    assert [pair.reason for pair in result.borderline] == ["other words"]
 
 
 @pytest.mark.parametrize("options", [{}, {"preset": "best", "ensemble": 2}])

@@ -1,13 +1,14 @@
 """The default encoder: a sum of token vectors, which an LSTM learns to correct.
 
     h = LSTM(8 x / |x|)           the context of each token
-    w = 1 + tanh(h G / 2)         a word weight between 0 and 2; this is 2σ(h G)
+    w = ½ + σ(h G)                a word weight between ½ and 1½
     total = sum of w x
     shift = (sum of h) P,  scale = (mean of h) Q
     sentence = total (1 + scale) + s shift
 
 A shift alone would learn negation as a direction, which makes all negated texts alike. A scale
-can turn a text away from its opposite and still keep it apart from other texts.
+can turn a text away from its opposite and still keep it apart from other texts. A weight that could
+reach 0 would learn to silence all that follows `not`, which makes negated texts alike too.
 
 G, P and Q start at zero, so training starts from the plain mean, a good model already.
 """
@@ -68,7 +69,7 @@ class Residual(Encoder):
             parts.append((dh, *pool_backward(dtotal, batch.x, batch.rows, groups, w)))
         dh, dx, dw = parts[0] if len(parts) == 1 else map(np.add, *parts)
 
-        dz = np.bincount(nodes, dw * w * (2 - w) / 2, len(h)).astype(h.dtype)  # z = h G
+        dz = np.bincount(nodes, dw * (w - 0.5) * (1.5 - w), len(h)).astype(h.dtype)  # z = h G
         self.G.grad += dz @ h
         dh += dz[:, None] * self.G.value
         dunit = self.stack.backward(dh, saved_stack)
@@ -82,7 +83,7 @@ def _word_weights(tanh_z: Floats, nodes: Ints) -> tuple[Floats, Floats]:
     """Each token's w; and weights of 1, for the plain sum of h.  -> (N,), (N,)"""
     w, ones = np.empty(len(nodes), tanh_z.dtype), np.empty(len(nodes), tanh_z.dtype)
     for n, node in enumerate(nodes):
-        w[n], ones[n] = 1 + tanh_z[node], 1
+        w[n], ones[n] = 1 + tanh_z[node] / 2, 1  # σ(z) = ½ + ½ tanh(z / 2)
     return w, ones
 
 

@@ -27,6 +27,9 @@ NEGATION = re.compile(
 # Their neighbours can change places without changing roles.
 SYMMETRIC = {"and", "or", "&", "vs", "versus", ",", "/"}
 FILLERS = {"a", "an", "the", ".", "?", "!", ";", ":", "(", ")", '"', "please"}
+# A trained model is not believed where the cosine of the mean token vectors is below this. People
+# label pairs that look alike, so on others a model may be sure and wrong.
+RELATED_COSINE = 0.6
 
 
 class Facts(NamedTuple):

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npsim.model import Model
+from npsim.model import Model, untrained
 from npsim.nn.arrays import Floats, Ints
 from npsim.progress import progress
 from npsim.retrieval import nearest
 from npsim.retrieval.boilerplate import own_words
-from npsim.retrieval.guard import Facts, facts, held_back
+from npsim.retrieval.guard import RELATED_COSINE, Facts, facts, held_back
 from npsim.retrieval.nearest import Nearest
 from npsim.retrieval.shortlist import WIDE, Shortlist
 from npsim.text.words import words_of
@@ -41,6 +41,7 @@ class Merger:
     ) -> None:
         self.model, self.texts, self.threshold = model, texts, threshold
         self.guard, self.threads = guard, threads
+        self.plain = untrained(model.vectors) if model.is_trained else None
         self.near_miss = min(model.thresholds.match, threshold - 0.05)
         keys = model.keys(texts)
         _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
@@ -158,6 +159,8 @@ class Merger:
             return None
         if reason := held_back(self.facts(row), self.facts(other)):
             return reason
+        if self.plain and self.plain.score(self.texts[row], self.texts[other]) < RELATED_COSINE:
+            return "other words"
         own = self.own_row[[row, other]]
         if own.max() >= len(self.texts):
             raw = self.model.ensemble.compare(self.embedded, own[:1], self.embedded, own[1:])

@@ -9,7 +9,7 @@ from npsim.data.pairs import Pairs
 from npsim.metrics import auc, bootstrap, bounded, pearson
 from npsim.nn.arrays import Floats, Ints, Texts
 from npsim.nn.inference import Ensemble
-from npsim.retrieval.guard import guarded
+from npsim.retrieval.guard import RELATED_COSINE, guarded
 from npsim.retrieval.ranking import rank_answers
 
 FEWEST_TO_JUDGE = 20  # with fewer dev pairs, no gain can be told from noise
@@ -34,10 +34,19 @@ class Dev:
         if pairs.kind == "matching":
             self.texts += list(dict.fromkeys(train.b))[:CANDIDATES]
 
+    def held(self, plain: Ensemble | None, texts: Texts) -> Any:
+        """Which of an outcome's raw scores belong to pairs that dedupe's guard holds back.
+
+        `plain` is the mean of a trained model's own vectors.
+        """
+        if self.pairs.kind == "matching":
+            return False
+        unlike = plain is not None and self.run(plain, texts, 1).raw < RELATED_COSINE
+        return self._guarded | unlike
+
     @functools.cached_property
-    def held(self) -> Any:
-        """Which of an outcome's raw scores belong to pairs that dedupe's guard holds back."""
-        return self.pairs.kind != "matching" and np.array(guarded(self.pairs.a, self.pairs.b))
+    def _guarded(self) -> Any:
+        return np.array(guarded(self.pairs.a, self.pairs.b), bool)
 
     def run(self, ensemble: Ensemble, texts: Texts, threads: int) -> Outcome:
         """`texts` are `self.texts`, tokenised."""

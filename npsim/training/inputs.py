@@ -13,7 +13,9 @@ from npsim.data.pairs import Pairs
 from npsim.data.splits import hold_out, without
 from npsim.errors import NpsimError
 from npsim.model import untrained
+from npsim.nn.arrays import Floats
 from npsim.nn.ops import unit_forward
+from npsim.nn.threads import one_blas_thread
 from npsim.progress import quiet
 from npsim.settings import Settings
 from npsim.text.lexicons import retrofit, swap_synonym, wordnet_synonyms
@@ -127,10 +129,22 @@ def prepared(vectors: Vectors, settings: Settings) -> Vectors:
     if settings.retrofit:
         vectors, moved = retrofit(vectors, settings.retrofit)
         log.info(f"Retrofitted {moved:,} words to {settings.retrofit}.")
+    table = vectors.table
     if settings.unit_vectors:
-        unit = unit_forward(vectors.table.astype(np.float32))[0]
-        vectors = vectors._replace(table=unit.astype(vectors.table.dtype, copy=False))
-    return vectors
+        table = unit_forward(table.astype(np.float32))[0]
+    if settings.principal_axes:
+        table = _on_principal_axes(table.astype(np.float32, copy=False))
+    return vectors._replace(table=table.astype(vectors.table.dtype, copy=False))
+
+
+def _on_principal_axes(table: Floats) -> Floats:
+    """A rotation changes no cosine. But the Manhattan distance, the residual encoder's scale and
+    Adam all work column by column, and they do better on columns that are not correlated.
+    """
+    mean = table.mean(axis=0)
+    with one_blas_thread:  # so that the result does not depend on the number of cores
+        axes = np.linalg.eigh(table.T @ table / len(table) - np.outer(mean, mean)).eigenvectors
+        return table @ np.where(axes.sum(axis=0) < 0, -axes, axes)  # LAPACK's signs are arbitrary
 
 
 def describe_vectors(vectors: Vectors, texts: list[str], preset: str | None) -> None:

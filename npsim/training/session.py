@@ -13,7 +13,7 @@ from npsim.calibration import IDENTITY, fit_calibration
 from npsim.data.pairs import SAME, Pairs
 from npsim.errors import Interrupted
 from npsim.files import PathLike, free_name
-from npsim.model import Model, Trained
+from npsim.model import Model, Trained, untrained
 from npsim.nn.inference import Ensemble
 from npsim.settings import UNTRAINED, Settings, override
 from npsim.text.vectors import Vectors
@@ -126,20 +126,26 @@ class Session:
 
     def _fitted(self, model: Model, ensemble: Ensemble, outcome: Outcome) -> Model:
         """With its calibration and thresholds set on dev."""
+        run, dev = self.run, self.run.dev
         table = (
             fit_calibration(outcome.raw, outcome.labels) if self.settings.calibrate else IDENTITY
         )
         model = dataclasses.replace(
-            model, calibration=table, label_range=self.run.label_range, history=self.run.history
+            model, calibration=table, label_range=run.label_range, history=run.history
         )
-        plain = self.run.untrained(self.rival)
-        unrelated = self.run.dev.unrelated(ensemble, plain, self.run.dev_texts)
+        unrelated = dev.unrelated(ensemble, run.untrained(self.rival), run.dev_texts)
         floor, nearly_equal = model.calibrate(
             np.array([unrelated, NEARLY_EQUAL[model.is_trained]])
         ).tolist()
-        scores, source = model.calibrate(outcome.raw), f"{len(self.run.dev.pairs):,} dev pairs"
+        plain = run.untrained(untrained(model.vectors)) if model.is_trained else None
+        scores, source = model.calibrate(outcome.raw), f"{len(dev.pairs):,} dev pairs"
         thresholds = choose_thresholds(
-            scores, outcome.labels >= SAME, nearly_equal, source, floor, self.run.dev.held
+            scores,
+            outcome.labels >= SAME,
+            nearly_equal,
+            source,
+            floor,
+            dev.held(plain, run.dev_texts),
         )
         return dataclasses.replace(model, thresholds=thresholds)
 

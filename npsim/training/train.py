@@ -29,6 +29,7 @@ from npsim.training.session import Session
 FIXED_BY_A_MODEL = {field.name for field in dataclasses.fields(Architecture)} - {"margin"} | {
     "ensemble",
     "unit_vectors",
+    "principal_axes",
     "retrofit",
 }
 
