@@ -42,7 +42,7 @@ NEGATED = [
 def test_random_pairs_keep_unrelated_negated_texts_apart(models, rows):
     a, b = NEGATED[:5], NEGATED[5:]
     without = npsim.train(rows, unrelated=0)
-    assert models["default"].raw(a, b).mean() < without.raw(a, b).mean() - 0.15
+    assert models["default"].raw(a, b).mean() < without.raw(a, b).mean() - 0.2
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -33,6 +33,7 @@ _COMPARED = {
     "hidden": 128,
     "bidirectional": False,
     "pooling": "mean",
+    "principal_axes": False,
     "calibrate": False,
 }
 ENCODERS = {
@@ -42,7 +43,7 @@ ENCODERS = {
     },
     "lstm, no output gate": _COMPARED | {"encoder": "lstm", "output_gate": False},
     "lstm, bidirectional": _COMPARED | {"encoder": "lstm", "bidirectional": True},
-    "residual": {"encoder": "residual", "head": "cosine", "calibrate": False},
+    "residual": _COMPARED | {"encoder": "residual", "hidden": 32, "bidirectional": True},
 }
 ENCODERS["irnn"] |= {"lr": 0.0005}  # at the usual rate its state explodes on long texts
 DEPTHS = {
