@@ -1,3 +1,4 @@
+import inspect
 import json
 import os
 import subprocess
@@ -8,7 +9,9 @@ import pytest
 
 import npsim
 from npsim.cli import main
+from npsim.data.layout import Layout
 from npsim.nn import ops
+from npsim.settings import Settings
 
 
 def python(program, **environment):
@@ -151,3 +154,21 @@ def test_every_kernel_that_returns_a_tuple_is_interruptible(kernels):
         if any(isinstance(each.return_type, BaseTuple) for each in compiled.nopython_signatures)
     ]
     assert len(wrapped) > 8 and all(wrapped)
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_every_option_is_a_keyword(name):
+    functions = {
+        "eval": ["evaluate"],
+        "score": ["score_pairs"],
+        "search": ["search", "search_file"],
+        "tune": ["tune", "train"],
+    }.get(name, [name])
+    callees = [Settings, Layout, *(getattr(npsim, function) for function in functions)]
+    keywords = {keyword for callee in callees for keyword in inspect.signature(callee).parameters}
+    options = {
+        max(option.opts, key=len).lstrip("-").replace("-", "_")
+        for option in main.commands[name].params
+        if option.param_type_name == "option"
+    }
+    assert options - keywords <= {"json", "from"}  # `from` is reserved, so it is `from_model`

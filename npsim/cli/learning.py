@@ -103,7 +103,6 @@ def trace(as_json: bool, **more: Any) -> None:
 )
 @click.option(
     "--experiment",
-    "experiments",
     multiple=True,
     type=click.Choice([*EXPERIMENTS, "all"]),
     help="Repeat it for several. Default: study.",

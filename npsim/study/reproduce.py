@@ -38,7 +38,7 @@ def reproduce(
     data: Sequence[PathLike] | PathLike = (),
     *,
     vectors: Sequence[PathLike] | PathLike = (),
-    experiments: Sequence[str] | str = (),
+    experiment: Sequence[str] | str = (),
     seeds: int = 3,
     output: PathLike = "report.html",
     label_range: tuple[float, float] | None = None,
@@ -46,11 +46,11 @@ def reproduce(
     **layout: Any,
 ) -> Figures:
     """Write an HTML report and the same figures as JSON, and return the figures."""
-    names, sources, chosen = map(_listed, (data, vectors, experiments))
+    names, sources, chosen = map(_listed, (data, vectors, experiment))
     chosen = list(published.EXPERIMENTS) if "all" in chosen else chosen or ["study"]
     if seeds < 1 or not set(chosen) <= set(published.EXPERIMENTS):
         raise UsageError(
-            f"seeds must be at least 1, and experiments among {', '.join(published.EXPERIMENTS)}."
+            f"seeds must be at least 1, and experiment among {', '.join(published.EXPERIMENTS)}."
         )
     page = check_output(output, *names, *sources)
     if page.suffix.lower() != ".html":
