@@ -19,7 +19,7 @@ class Settings(Architecture):
     )
     optimizer: str = setting("adam", "The update rule.", choices=OPTIMIZERS)
     epochs: int = setting(20, "The most passes over the data.", least=1)
-    patience: int = setting(2, "Stop after this many epochs without a better dev score.", least=1)
+    patience: int = setting(4, "Stop after this many epochs without a better dev score.", least=1)
     batch_size: int = setting(64, "Pairs per step.", least=1, below=4097)
     lr: float = setting(0.012, "Learning rate.", above=0)
     vector_lr: float = setting(
@@ -116,6 +116,7 @@ PRESETS = {
     "best": Settings(
         head="align",
         ensemble=4,
+        patience=2,
         lr=0.003,
         vector_lr=0.012,
         dropout=0.05,

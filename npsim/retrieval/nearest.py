@@ -12,7 +12,7 @@ from npsim.nn.threads import run_all
 from npsim.retrieval.shortlist import Shortlist
 
 EXACT_PAIRS = {False: 5_000_000, True: 20_000}  # by whether the head aligns tokens, which is slow
-CANDIDATES_PER_HIT: dict[type, int] = {Cosine: 4, Manhattan: 6, Align: 25}  # measured
+CANDIDATES_PER_HIT: dict[type, int] = {Cosine: 5, Manhattan: 8, Align: 25}  # measured
 QUERY_BLOCK, CORPUS_BLOCK = 64, 2048
 
 

@@ -33,6 +33,7 @@ _COMPARED = {
     "hidden": 128,
     "bidirectional": False,
     "pooling": "mean",
+    "patience": 2,
     "principal_axes": False,
     "calibrate": False,
 }
