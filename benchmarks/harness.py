@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 from threadpoolctl import threadpool_info
 
 
@@ -26,6 +27,12 @@ def race(contenders, rounds=5):
             run(*arguments)
             best[name] = min(best[name], time.perf_counter() - start)
     return best
+
+
+def recall(found, exact):
+    """The share of hits that score as well as exact search's last."""
+    pairs = zip(found, exact, strict=True)
+    return np.mean([[hit.score >= best[-1].score - 1e-6 for hit in hits] for hits, best in pairs])
 
 
 def shown(seconds):

@@ -8,7 +8,7 @@ from semhash import SemHash
 
 import npsim
 from benchmarks import corpora
-from benchmarks.harness import race, report
+from benchmarks.harness import race, recall, report
 
 
 def search():
@@ -41,7 +41,7 @@ def search():
 def _search(job, model, index, peer, queries):
     """The peer gets the queries' vectors ready made. Recall is against npsim's exact search."""
     vectors, exact = model.encode(queries), index.search(queries, exact=True)
-    recall = _recall(index.search(queries), exact)
+    share = recall(index.search(queries), exact)
     if not model.is_trained:
         np.testing.assert_allclose(
             peer.search(vectors, 10)[0], [[hit.score for hit in hits] for hits in exact], atol=1e-4
@@ -51,13 +51,8 @@ def _search(job, model, index, peer, queries):
         "npsim, 1 thread": lambda: index.search(queries, threads=1),
     }
     report(
-        f"{job}, recall {recall:.3f}", race(ours | {"FAISS flat": lambda: peer.search(vectors, 10)})
+        f"{job}, recall {share:.3f}", race(ours | {"FAISS flat": lambda: peer.search(vectors, 10)})
     )
-
-
-def _recall(found, exact):
-    pairs = zip(found, exact, strict=True)
-    return np.mean([[hit.score >= best[-1].score - 1e-6 for hit in hits] for hits, best in pairs])
 
 
 def recall_by_model():
@@ -80,7 +75,7 @@ def recall_by_model():
             rows, asked, texts = 10_000, 100, corpora.texts_of([test.take(slice(1000))])
         index = model.index(glosses[:rows])
         shares = [
-            _recall(index.search(queries), index.search(queries, exact=True))
+            recall(index.search(queries), index.search(queries, exact=True))
             for queries in (glosses[rows : rows + asked], test.b[:asked])
         ]
         found, exact = (model.dedupe(texts, guard=False, exact=exact) for exact in (False, True))

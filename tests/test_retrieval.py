@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import npsim
+from benchmarks.harness import recall
 from npsim.nn import registry
 from npsim.nn.heads import Cosine
 from npsim.retrieval import merger, nearest, search, shortlist
@@ -199,12 +200,6 @@ def compressed(monkeypatch):
     monkeypatch.setattr(shortlist, "GROUPED_ROWS", 1000)
     monkeypatch.setattr(shortlist, "ROWS_PER_GROUP", 50)
     monkeypatch.setattr(nearest, "EXACT_PAIRS", {False: 0, True: 0})
-
-
-def recall(found, exact):
-    """The share of hits that score as well as exact search's last."""
-    pairs = zip(found, exact, strict=True)
-    return np.mean([[hit.score >= best[-1].score - 1e-6 for hit in hits] for hits, best in pairs])
 
 
 @pytest.mark.parametrize(
