@@ -14,7 +14,7 @@ from npsim.data.benchmarks import load_pairs
 from npsim.data.downloads import fetch
 from npsim.evaluation import term_frequency_cosine
 from npsim.metrics import grouped_pearson
-from npsim.retrieval.guard import RELATED_COSINE, guarded
+from npsim.retrieval.guard import Guard
 from npsim.study.published import EXAMPLES
 from npsim.text.vectors import load_vectors
 from npsim.thresholds import choose_thresholds
@@ -190,74 +190,42 @@ def ablation():
         row(change, *cells)
 
 
-def held_back(a, b):
-    """What the guard holds back from a model trained on the default vectors."""
-    return np.array(guarded(a, b)) | (npsim.load().score(a, b) < RELATED_COSINE)
+def strengths(model, a, b):
+    return Guard(model).strengths(a, b, model.score(a, b), 0)
 
 
 def duplicates():
-    """Precision and recall on Quora's test pairs at the dedupe threshold; the guard's effect."""
+    """Precision and recall on Quora's test pairs, by default and at the threshold for 90%."""
     _, dev, test = splits("quora")
-    plain, held, p = npsim.load(), held_back(test.a, test.b), read_probes()
-    print(
-        "UNTRAINED_THRESHOLDS =",
-        choose_thresholds(
-            plain.score(dev.a, dev.b),
-            dev.same,
-            0.98,
-            plain.thresholds.source,
-            held=np.array(guarded(dev.a, dev.b)),
-        ),
-    )
-    models = {"untrained": [plain] * 2} | {
-        preset: [trained("quora", seed, preset=preset) for seed in SEEDS]
-        for preset in ("default", "best")
-    }
+    plain, p = npsim.load(), read_probes()
+    scores = plain.score(dev.a, dev.b)
+    on_dev = functools.partial(Guard(plain).strengths, dev.a, dev.b, scores)
+    chosen = choose_thresholds(scores, dev.same, 0.98, plain.thresholds.source, 0, on_dev)
+    print("UNTRAINED_THRESHOLDS =", chosen)
+
+    def show(name, rule, said):
+        precisions = [test.same[run].mean() for run in said]
+        row(name, rule, spread(precisions), spread([run[test.same].mean() for run in said]))
+
+    show("any", "harmless differences only", [strengths(plain, test.a, test.b) == np.inf] * 2)
+    models = {"untrained": [plain] * 2}
+    for preset in ("default", "best"):
+        models[preset] = [trained("quora", seed, preset=preset) for seed in SEEDS]
     for name, runs in models.items():
-        merged = [model.score(test.a, test.b) >= model.thresholds.dedupe(0.9)[0] for model in runs]
-        for rule, said in (("no guard", merged), ("guard", [run & ~held for run in merged])):
-            row(
-                name,
-                rule,
-                spread([test.same[run].mean() for run in said]),
-                spread([run[test.same].mean() for run in said]),
-            )
+        for rule, rate in (("--precision 0.9", strengths), ("--no-guard", npsim.Model.score)):
+            said = [
+                rate(model, test.a, test.b) >= model.thresholds.dedupe(0.9)[0] for model in runs
+            ]
+            show(name, rule, said)
     for side in ("near_copy", "paraphrase"):
-        above, stopped = (
-            plain.score(p["text"], p[side]) >= plain.thresholds.dedupe(0.9)[0],
-            np.array(guarded(list(p["text"]), list(p[side]))),
-        )
+        found = strengths(plain, p["text"].tolist(), p[side].tolist())
+        threshold = plain.thresholds.dedupe(0.9)[0]
         row(
-            f"probes, {side}",
-            f"guard objects to {stopped.sum()} of {len(above)}",
-            f"merged {above.sum()} without it, {(above & ~stopped).sum()} with it",
+            f"probes, {side} ({len(found)})",
+            f"merged by default {(found == np.inf).sum()}",
+            f"with --precision 0.9 {(found >= threshold).sum()}",
+            f"with --no-guard {(plain.score(p['text'], p[side]) >= threshold).sum()}",
         )
-
-
-def duplicates_curve(folds=4):
-    """Recall at the best threshold for each precision, by cross-validation on train and dev."""
-    train, dev, _ = splits("quora")
-    a, b, same = train.a + dev.a, train.b + dev.b, np.append(train.same, dev.same)
-    rows, fold = list(zip(a, b, same.tolist(), strict=True)), np.arange(len(a)) % folds
-    held = held_back(a, b)
-
-    def out_of_fold(**options):
-        ranks = np.empty(len(a))
-        for k in range(folds):
-            model = npsim.train([rows[n] for n in np.flatnonzero(fold != k)], **options)
-            ranks[fold == k] = model.raw(a[k::folds], b[k::folds]).argsort().argsort()
-        return ranks
-
-    def recall(scores, precision):
-        hits = np.cumsum(same[np.argsort(-np.where(held, -1, scores))])
-        return hits[hits >= precision * np.arange(1, len(a) + 1)].max(initial=0) / same.sum()
-
-    runs = {"untrained": [npsim.load().score(a, b)] * 2} | {
-        preset: [out_of_fold(preset=preset, seed=seed) for seed in SEEDS]
-        for preset in ("default", "best")
-    }
-    for name, scores in runs.items():
-        row(name, *(spread([recall(run, p) for run in scores]) for p in (0.9, 0.85, 0.8)))
 
 
 def negated():
@@ -308,7 +276,7 @@ def causes():
 
 
 if __name__ == "__main__":
-    every = presets, papers, small, probes, negated, ablation, duplicates, duplicates_curve
+    every = presets, papers, small, probes, negated, ablation, duplicates
     jobs = {job.__name__.replace("_", "-"): job for job in (*every, causes)}
     for name in sys.argv[1:] or jobs:
         print(f"\n{name}")

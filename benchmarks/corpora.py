@@ -8,8 +8,8 @@ import numpy as np
 
 from npsim.data.benchmarks import BENCHMARKS, SPLITS, load_pairs
 from npsim.data.downloads import fetch
-from npsim.data.layout import Layout
-from npsim.data.pairs import read_pairs
+from npsim.tables.layout import Layout
+from npsim.tables.pairs import read_pairs
 from npsim.text.lexicons import DEBIAN_WORDNET
 
 

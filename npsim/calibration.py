@@ -25,9 +25,18 @@ def fit_calibration(raw: Floats, labels: Floats) -> Floats:
 
     ends = [min(low - 0.1 * span, 0)], [max(low + 1.01 * span, 1)]
     x = np.concatenate([ends[0], np.linspace(low, low + span, BINS + 1), ends[1]])
-    y = np.concatenate([[0], np.maximum.accumulate(curve.clip(0, 1)), [1]])
+    y = np.concatenate([[0], _rising(curve, bins).clip(0, 1), [1]])
     ramp = (x - x[0]) / (x[-1] - x[0])  # a little slope everywhere, so that no ranking is lost
     return np.array([x, y + 0.02 * (ramp - y)])
+
+
+def _rising(curve: Floats, bins: Floats) -> Floats:
+    """The nearest curve that never falls. A few stray labels must not lift all that lies above."""
+    if (np.diff(curve) >= 0).all():
+        return curve
+    from scipy.optimize import isotonic_regression
+
+    return isotonic_regression(curve, weights=np.bincount(bins, minlength=BINS + 1) + 1e-6).x
 
 
 def _smooth(bins: Floats, labels: Floats, bandwidth: float) -> tuple[float, Floats]:

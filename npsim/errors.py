@@ -1,5 +1,6 @@
 """The errors that npsim raises for what a user can mend."""
 
+import importlib.util
 from typing import Any
 
 
@@ -27,3 +28,12 @@ def missing_extra(extra: str, purpose: str) -> NpsimError:
     return NpsimError(
         f'{purpose} needs the {extra} extra. In the checkout: pip install ".[{extra}]"'
     )
+
+
+def require_gensim(purpose: str) -> None:
+    """gensim comes with npsim only on the platforms for which it has a wheel."""
+    if importlib.util.find_spec("gensim") is None:
+        raise NpsimError(
+            f"{purpose} needs gensim: pip install gensim (here that may need a C compiler). "
+            "Vectors in a text file need nothing more."
+        )

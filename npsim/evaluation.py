@@ -12,15 +12,15 @@ import numpy as np
 
 from npsim import metrics
 from npsim.data.benchmarks import load_pairs
-from npsim.data.layout import Layout
-from npsim.data.pairs import Pairs
-from npsim.data.texts import second_source
 from npsim.errors import NpsimError, UsageError
 from npsim.files import PathLike
 from npsim.model import Model, as_model, untrained
 from npsim.nn.arrays import Floats, Ints
 from npsim.nn.threads import thread_count
 from npsim.retrieval.ranking import Ranked, rank_answers
+from npsim.tables.layout import Layout
+from npsim.tables.pairs import Pairs
+from npsim.tables.texts import second_source
 from npsim.text.vectors import coverage, default_vectors
 from npsim.thresholds import choose_thresholds
 
@@ -83,10 +83,8 @@ def evaluate(
     if hardest < 0:
         raise UsageError(f"hardest must be at least 0, not {hardest}.")
     model, threads = as_model(model), thread_count(threads)
-    pairs = _on_known_scale(
-        load_pairs(data, "test", Layout.of(layout), label_range),
-        None if label_range else model.label_range,
-    )
+    pairs = load_pairs(data, "test", Layout.of(layout), label_range)
+    pairs = _on_known_scale(pairs, model.label_range)
     log.info(f"{pairs.name}: {pairs.describe()}.")
     if (known := coverage(model.vectors, pairs.texts())).unknown:
         log.info(f"Vectors: {model.vectors.name}; {known.describe()}.")
@@ -156,7 +154,7 @@ def term_frequency_cosine(a: list[str], b: list[str], tokens: Any = None) -> Flo
 
 def _on_known_scale(pairs: Pairs, known: tuple[float, float] | None) -> Pairs:
     """A file that happens to lack the lowest or highest grade is still on the model's scale."""
-    if known is None or pairs.kind != "graded" or ":" in pairs.name:
+    if known is None or pairs.kind != "graded" or pairs.range_is_known:
         return pairs
     (low, high), span = pairs.range, known[1] - known[0]
     fits = known[0] <= low and high <= known[1] and (high - low >= span / 2 or low == high)
@@ -212,7 +210,9 @@ def _agreement(scores: Floats, pairs: Pairs, threshold: float) -> Any:
 
 
 def _retrieval(model: Model, ranked: Ranked) -> Any:
-    right, wrong = (model.calibrate(raw) >= model.thresholds.match for raw in ranked[1:])
+    right, wrong = (
+        model.calibrate(raw) >= model.thresholds.match for raw in (ranked.right, ranked.best_wrong)
+    )
     per_query = {"mrr": 1 / ranked.rank} | {f"recall_at_{k}": ranked.rank <= k for k in RECALL_AT}
     per_query |= {"answered": right & (ranked.rank == 1), "false_answers": wrong}
     return lambda rows: {name: float(values[rows].mean()) for name, values in per_query.items()}

@@ -10,9 +10,9 @@ from npsim.model import Model, as_model
 from npsim.nn.arrays import Batch, Floats, Texts
 from npsim.nn.inference import check_alignable
 from npsim.nn.matching import best_partners
-from npsim.nn.ops import unit_forward
+from npsim.nn.ops import gather_backward, unit_forward
 from npsim.pages import page
-from npsim.text.words import words_of
+from npsim.tables.overwriting import writes
 
 PARTNER_COSINE = 0.4  # below this, a word's best match in the other text is no partner
 
@@ -74,23 +74,27 @@ class Explanation:
         write_bytes(path, self.html().encode())
 
 
+@writes("output")
 def explain(
     a: str, b: str, model: Model | PathLike | None = None, output: PathLike | None = None
 ) -> Explanation:
     """A word's importance is gradient times input: how fast the score moves as the word fades."""
     model = as_model(model)
-    score, (words_a, words_b) = model.score(a, b), words_of([a, b], lower=False)
+    tokenizer, score = model.vectors.tokenizer, model.score(a, b)
+    words_a, words_b = tokenizer.words(a), tokenizer.words(b)
     words, split = words_a + words_b, len(words_a)
     importance, similarity = np.zeros(len(words)), np.zeros(len(words))
     partners = np.zeros(len(words), int)
-    spelt = [word for side in words_of([a, b], model.vectors.tokenizer.lower) for word in side]
+    spelt = [tokenizer.normalizer.lower(word) if tokenizer.lower else word for word in words]
     if words_a and words_b:
-        texts, firsts = model.tokenize([a, b]), model.vectors.tokenizer(spelt).tokens.starts[:-1]
+        texts = model.tokenize([a, b])
         check_alignable(*texts.tokens.lengths)
-        importance = abs(np.add.reduceat(_token_importance(model, texts), firsts))
+        owners = np.append(tokenizer.word_of_each_token(a), split + tokenizer.word_of_each_token(b))
+        np.add.at(importance, owners, _token_importance(model, texts))
+        importance = abs(importance)
         importance /= importance.sum() or 1
         x = model.ensemble.members[0].table[texts.tokens.values]
-        u = unit_forward(np.add.reduceat(x, firsts))[0]
+        u = unit_forward(gather_backward(x, owners, len(words)))[0]  # This sums by word.
         _, partners, _ = best_partners(u, np.array([0, split, len(words)]), np.arange(2))
         similarity = (u * u[partners]).sum(axis=1)
 

@@ -1,4 +1,4 @@
-"""Write files whole or not at all, and never over an input."""
+"""Write files whole or not at all."""
 
 import contextlib
 import itertools
@@ -18,8 +18,8 @@ def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def check_output(output: PathLike, *inputs: Any) -> Path:
-    """Refuse, before any work is done, an output that cannot be written or is one of `inputs`."""
+def check_writable(output: PathLike) -> Path:
+    """Refuse an output that cannot be written, so that no work is done in vain."""
     path = Path(output)
     if path.is_dir():
         raise NpsimError(f"{path} is a folder; name a file to write.")
@@ -29,18 +29,13 @@ def check_output(output: PathLike, *inputs: Any) -> Path:
         raise NpsimError(f"Cannot write {path}: it is not a regular file.")
     if not os.access(path.parent, os.W_OK):
         raise NpsimError(f"Cannot write {path}: the folder {path.parent} is read-only.")
-    for source in filter(is_path, inputs):
-        with contextlib.suppress(OSError, ValueError):  # one of the two does not exist
-            read = os.fstat(0) if source == "-" else os.stat(source)
-            if os.path.samestat(read, path.stat()):
-                raise NpsimError(f"{path} is also an input; choose another name for the output.")
     return path
 
 
 @contextlib.contextmanager
 def replacing(output: PathLike) -> Iterator[Path]:
     """Give a temporary path, which takes the place of `output` if the block succeeds."""
-    path = check_output(output).resolve()
+    path = check_writable(output).resolve()
     temporary = path.with_name(f".{uuid.uuid4().hex[:12]}{''.join(path.suffixes[-2:])}")
     try:
         yield temporary

@@ -21,7 +21,6 @@ from npsim.settings import UNTRAINED, Settings
 from npsim.text.inputs import as_texts
 from npsim.text.tokenizers import TOKENIZERS
 from npsim.text.vectors import Vectors, coverage, default_vectors
-from npsim.text.words import split
 from npsim.thresholds import UNTRAINED_THRESHOLDS, Thresholds
 
 if TYPE_CHECKING:
@@ -135,13 +134,6 @@ class Model:
         """The words that have no vector, the commonest first."""
         return coverage(self.vectors, texts).unknown
 
-    def keys(self, texts: Sequence[str]) -> Ints:
-        """Equal for texts that this model takes as equal, and 0 for a blank one."""
-        lower = self.vectors.tokenizer.lower
-        return np.concatenate(
-            _in_chunks(lambda first, last: split(texts[first:last], lower).keys, len(texts), 1)
-        )
-
     def embed(self, texts: Sequence[str], threads: int | None = None) -> Embedded:
         """Texts made ready for `ensemble.compare`, to be compared many times."""
         vectors = self.ensemble.empty(len(texts))
@@ -206,6 +198,7 @@ class Model:
             "settings": dataclasses.asdict(self.settings),
             "vectors": self.vectors.name,
             "tokenizer": self.vectors.tokenizer.kind,
+            "text_rules": self.vectors.tokenizer.rules,
             "label_range": self.label_range,
             "thresholds": self.thresholds._asdict(),
         }
@@ -254,22 +247,36 @@ def load(path: PathLike | None = None) -> Model:
                 )
         if not all(np.isfinite(tensors[name]).all() for name in tensors.keys() - {"table"}):
             raise ValueError("a weight is not finite")
+        known = {field.name for field in dataclasses.fields(Settings)}
+        if unknown := sorted(record["settings"].keys() - known):
+            raise NpsimError(
+                f"{path} has the setting {unknown[0]}, which this npsim does not know. "
+                "Upgrade npsim."
+            )
         settings = Settings(**record["settings"])
-        tokenizer = TOKENIZERS[record["tokenizer"]](storage.tensor_text(tensors["tokenizer"]))
+        definition = storage.tensor_text(tensors["tokenizer"])
+        tokenizer = TOKENIZERS[record["tokenizer"]](definition, record["text_rules"])
         vectors = Vectors(record["vectors"], tokenizer, tensors["table"])
         # The kernels check no bounds, so every row number must be checked here.
         if vectors.table.ndim != 2 or len(vectors.table) <= max(tokenizer.vocabulary().values()):
             raise ValueError("the table lacks rows")
-        members = [_member(settings, vectors, tensors, k) for k in range(settings.ensemble)]
+        members = [
+            _member(settings, vectors, tensors, k, record["format"])
+            for k in range(settings.ensemble)
+        ]
         label_range = record["label_range"] and tuple(record["label_range"])
         thresholds = Thresholds(**record["thresholds"])
         calibration = tensors["calibration"].reshape(2, -1)
         return Model(settings, vectors, members, calibration, thresholds, label_range)
 
 
-def _member(settings: Settings, vectors: Vectors, tensors: storage.Tensors, k: int) -> Trained:
+def _member(
+    settings: Settings, vectors: Vectors, tensors: storage.Tensors, k: int, format: int
+) -> Trained:
     network = Trained.fresh(settings, vectors).network
     for name, parameter in network.parameters().items():
+        if format == 1 and f"{k}.{name}" not in tensors:
+            continue  # Format 1 left out the parameters in a dict or tuple, which it never trained.
         stored = tensors[f"{k}.{name}"]
         if stored.shape != parameter.value.shape:
             raise ValueError(f"{name} has shape {stored.shape}, not {parameter.value.shape}")

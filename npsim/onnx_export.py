@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from npsim.errors import NpsimError, UsageError, missing_extra
-from npsim.files import PathLike, check_output, write_bytes
+from npsim.files import PathLike, write_bytes
 from npsim.model import Model, Trained, as_model
 from npsim.nn.residual import CORRECTION, INPUT_LENGTH
-from npsim.text.tokenizers import LlamaPieces, Tokenizer, WholeWords
-from npsim.text.words import MARKS, PLAIN
+from npsim.tables.overwriting import writes
+from npsim.text import scripts
+from npsim.text.tokenizers import LlamaPieces, Tokenizer, WholeTexts, WholeWords
+from npsim.text.words import MARKS
 
 try:
     from onnx import TensorProto, helper, numpy_helper
@@ -26,12 +28,13 @@ except ImportError as error:
 MAX_BYTES = 2 * 10**9  # the format's own limit is 2 GiB
 
 
+@writes("output", beside=".tokenizer.json")
 def export(model: Model | PathLike | None, output: PathLike) -> tuple[Path, Path]:
     """Write NAME.onnx and NAME.tokenizer.json, and return both paths."""
-    path = check_output(output, model)
+    path = Path(output)
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"{path}: the extension must be .onnx.")
-    beside = check_output(path.with_suffix(".tokenizer.json"), model)
+    beside = path.with_suffix(".tokenizer.json")
     model = as_model(model)
     spec = model.settings
     recurrent = spec.encoder == "residual" or (spec.encoder == "lstm" and spec.pooling == "last")
@@ -83,6 +86,9 @@ def _graph(model: Model) -> Any:
     ids, mask = (
         op("Transpose", op("Pad", name, [0, 0, 0, 1])) for name in ("input_ids", "attention_mask")
     )
+    tokenizer = model.vectors.tokenizer
+    if isinstance(tokenizer, LlamaPieces) and tokenizer.rules > 1:
+        ids = _hashed(op, tokenizer.pieces, op("Mul", ids, mask))
     lengths = op("Cast", op("ReduceSum", mask, [0], keepdims=0), to=TensorProto.INT32)
     mask = op("Unsqueeze", op("Cast", mask, to=TensorProto.FLOAT), [2])
     members = [_member(op, model, member, ids, mask, lengths) for member in model.members]
@@ -95,6 +101,33 @@ def _graph(model: Model) -> Any:
     embedding = helper.make_tensor_value_info("embedding", TensorProto.FLOAT, ["texts", None])
     graph = helper.make_graph(op.nodes, "npsim", inputs, [embedding], op.constants)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+def _hashed(op: _Builder, pieces: scripts.Pieces, ids: str) -> str:
+    """`Pieces.hashed` on ids of shape (T, B). Each flag is held as a 0 or a 1."""
+
+    def flag(condition: str) -> str:
+        return op("Cast", condition, to=TensorProto.INT64)
+
+    def shifted(values: str, offset: int) -> str:
+        padded = op("Pad", values, [scripts.BYTE_REACH, 0, scripts.BYTE_REACH + 1, 0])
+        return op("Slice", padded, [scripts.BYTE_REACH + offset], [offset - scripts.BYTE_REACH - 1])
+
+    foreign = op.named(pieces.foreign.astype(int))
+    reach = op("Gather", pieces.reach, ids)
+    starts_run = (pieces.begins_word | (pieces.reach == 0)).astype(int)
+    run = op("Add", op("CumSum", op("Gather", starts_run, ids), 0), 1)
+    hashable_run = op("Mul", run, flag(op("Greater", reach, 0)))
+    code = near_foreign = op("Mul", ids, 0)
+    for offset in range(-scripts.BYTE_REACH, scripts.BYTE_REACH + 1):
+        same_run = op("Equal", shifted(hashable_run, offset), run)
+        counts = op("And", same_run, op("GreaterOrEqual", reach, abs(offset)))
+        neighbour = op("Mul", shifted(ids, offset), flag(counts))
+        code = op("Mod", op("Add", op("Mul", code, scripts.MULTIPLIER), neighbour), scripts.MODULUS)
+        near_foreign = op("Add", near_foreign, op("Gather", foreign, neighbour))
+    choices = len(pieces.reach) - scripts.FIRST_WORDPIECE
+    picked = op("Add", op("Mod", code, choices), scripts.FIRST_WORDPIECE)
+    return op("Where", op("Greater", near_foreign, 0), picked, ids)
 
 
 def _member(op: _Builder, model: Model, member: Trained, ids: str, mask: str, lengths: str) -> str:
@@ -150,9 +183,14 @@ def _tokenizer_json(tokenizer: Tokenizer) -> str:
 
     mark = f"[{re.escape(MARKS)}]"
     alone = f"(?:(?<![0-9]){mark}|{mark}(?![0-9]))"
-    steps = [{"type": "NFKC"}, *(replace(fancy, plain) for fancy, plain in PLAIN.items())]
-    steps += [{"type": "Lowercase"}, replace("ς", "σ")] if tokenizer.lower else []
-    steps += [
+    normalizer = tokenizer.normalizer
+    steps = [replace(old, new) for old, new in normalizer.before.items()]
+    steps.append({"type": "NFKC"})
+    steps += [replace(old, new) for old, new in normalizer.after.items()]
+    if tokenizer.lower:
+        steps.append({"type": "Lowercase"})
+        steps += [replace(old, new) for old, new in normalizer.after_lower.items()]
+    spacing = [
         replace(r"[\x00-\x20\x7f]+", " "),
         {"type": "Strip", "strip_left": True, "strip_right": True},
     ]
@@ -169,6 +207,14 @@ def _tokenizer_json(tokenizer: Tokenizer) -> str:
             "split": False,
         }
 
+    added_tokens = []
+    if isinstance(tokenizer, WholeTexts):
+        steps.append(replace(r"\A[\x00-\x20\x7f]+\z", ""))
+        splits = []
+        added = json.loads(tokenizer.definition)["added_tokens"]
+        added_tokens = [token for token in added if not token["special"]]
+    else:
+        steps += spacing
     if isinstance(tokenizer, WholeWords):
         splits += [prefix(" ")] if tokenizer.kind == "characters" else []
         splits.append(
@@ -209,7 +255,7 @@ def _tokenizer_json(tokenizer: Tokenizer) -> str:
         }
         | {
             "version": "1.0",
-            "added_tokens": [],
+            "added_tokens": added_tokens,
             "post_processor": None,
             "truncation": None,
             "padding": padding,

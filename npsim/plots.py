@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from npsim.errors import NpsimError, UsageError, missing_extra
-from npsim.files import PathLike, check_output, is_path, write_bytes
+from npsim.files import PathLike, write_bytes
 
 try:
     from matplotlib.figure import Figure
@@ -24,11 +24,9 @@ FORMATS = (".png", ".svg", ".pdf")
 MOST_TOKENS = 300  # in a heat map
 
 
-def check_plot(path: PathLike, *others: Any) -> None:
-    if check_output(path, *others).suffix.lower() not in FORMATS:
+def check_plot(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in FORMATS:
         raise UsageError(f"{path}: a plot's extension must be one of {', '.join(FORMATS)}.")
-    if any(is_path(other) and Path(other).resolve() == Path(path).resolve() for other in others):
-        raise UsageError(f"{path} is named twice; give the plot a name of its own.")
 
 
 def render(figure: Figure, kind: str = "png") -> bytes:

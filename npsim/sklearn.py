@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from npsim.data.labels import parse_label
 from npsim.errors import UsageError, missing_extra
 from npsim.model import as_model
+from npsim.tables.labels import parse_label
 from npsim.training.train import train
 
 try:
@@ -74,23 +74,35 @@ class SimilarityRegressor(RegressorMixin, _PairEstimator):
 
 
 class SimilarityClassifier(ClassifierMixin, _PairEstimator):
-    """Predicts one of two classes. The later in sorted order (1, True, "yes") means alike."""
+    """Predicts one of two classes. The larger number, or a word such as "yes", means alike."""
 
     def fit(self, X: Any, y: Any) -> Self:
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
             raise UsageError(f"y must have two classes, not {len(self.classes_)}.")
-        if [parse_label(name) for name in self.classes_] == [1, 0]:  # such as "ja" and "nein"
-            raise UsageError(f"{self.classes_[0]!r} sorts first but means alike: use 1 and 0.")
-        return self._fit(X, labels)
+        self.alike_ = _class_that_means_alike(self.classes_)
+        return self._fit(X, (labels == self.alike_).astype(int))
 
     def predict_proba(self, X: Any) -> Any:
+        """The score, stretched so that the model's yes/no threshold falls at one half."""
         scores = self._scores(X)
-        return np.column_stack([1 - scores, scores])
+        threshold = np.clip(self.model_.thresholds.match, 1e-6, 1 - 1e-6)
+        alike = np.interp(scores, [0, threshold, 1], [0, 0.5, 1])
+        return np.column_stack([1 - alike, alike] if self.alike_ else [alike, 1 - alike])
 
     def predict(self, X: Any) -> Any:
-        alike = self._scores(X) >= self.model_.thresholds.match
-        return self.classes_[alike.astype(int)]
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+def _class_that_means_alike(classes: Any) -> int:
+    """One name that npsim knows is enough: the other class is then its opposite."""
+    first, second = (0.5 if value is None else value for value in map(parse_label, classes))
+    if first == second:
+        raise UsageError(
+            f"Cannot tell which of {classes[0]} and {classes[1]} means alike: use 1 and 0."
+        )
+    return int(second > first)
 
 
 class TextEncoder(TransformerMixin, BaseEstimator):

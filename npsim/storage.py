@@ -14,7 +14,7 @@ import safetensors.numpy
 from npsim.errors import NpsimError, UsageError
 from npsim.files import PathLike, write_bytes
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = {"model": 8 * 2**30, "index": 64 * 2**30}
 
 Tensors = dict[str, Any]
@@ -79,7 +79,8 @@ def read(path: PathLike, what: str) -> Iterator[tuple[dict[str, Any], Tensors]]:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if checksum(header["record"], tensors) != header["checksum"]:
             raise ValueError("its checksum does not match")
-        yield header["record"], tensors
+        # Format 1 did not record the version of the text rules, as there was only one.
+        yield {"text_rules": 1, "format": header["format"]} | header["record"], tensors
     except Exception as error:  # the libraries raise many kinds, some of them plain Exception
         if isinstance(error, NpsimError) and not isinstance(error, UsageError):
             raise

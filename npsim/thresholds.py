@@ -1,5 +1,6 @@
 """The two thresholds that a model stores: one for yes/no answers, and a stricter one for dedupe."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,11 @@ class Thresholds(NamedTuple):
     cautious: float  # for dedupe, where `curve` cannot tell
     curve: Any  # rows of (threshold, precision, recall), strictest first
     source: str  # the pairs that they were measured on
+    own: bool = False  # The model was trained and measured on the user's own labels.
+
+    def has_shown(self, precision: float) -> bool:
+        """Whether `dedupe` may trust the score without being asked to."""
+        return self.own and any(row[1] >= precision for row in self.curve)
 
     def dedupe(self, precision: float) -> tuple[float, str]:
         """The lowest threshold that reaches a precision on dev, and what to expect of it."""
@@ -43,11 +49,11 @@ def choose_thresholds(
     nearly_equal: float,
     source: str,
     floor: float = 0,
-    held: Any = False,
+    strengths: Callable[[float], Floats] | None = None,
 ) -> Thresholds:
     """same: (P,) bool. Only near-copies reach `nearly_equal`; unrelated texts reach `floor`.
 
-    `held` marks the pairs that dedupe's guard would not merge at any threshold.
+    `strengths(lowest)` gives what dedupe's guard makes of each score.
     """
     cautious = min(1.0, max(nearly_equal, floor + 1e-4))
     if len(scores) < 10 or same.all() or not same.any():
@@ -55,8 +61,10 @@ def choose_thresholds(
     cuts, accepted, hits = _cuts(scores, same)
     match = float(cuts[np.argmax(2 * hits - accepted)])  # accuracy, less a constant
 
+    # A harmless pair merges at any threshold, and a pair with a grave difference at none.
+    guarded = np.nan_to_num(strengths(match) if strengths else scores, posinf=1, neginf=-1)
     curve: list[list[float]] = []
-    rising = (column[::-1] for column in _cuts(np.where(held, -1, scores), same))
+    rising = (column[::-1] for column in _cuts(guarded, same))
     for cut, count, right in zip(*rising, strict=True):  # keep each that beats every looser one
         precision = float(100 * right // count / 100)
         if (
@@ -82,13 +90,13 @@ UNTRAINED_THRESHOLDS = Thresholds(
     0.79,
     0.98,
     [
-        [0.9717, 0.96, 0.093],
-        [0.9650, 0.95, 0.116],
-        [0.9625, 0.91, 0.119],
-        [0.9514, 0.85, 0.142],
-        [0.9322, 0.8, 0.177],
-        [0.9, 0.7, 0.275],
-        [0.7904, 0.61, 0.62],
+        [0.9717, 1.0, 0.093],
+        [0.9643, 0.95, 0.116],
+        [0.9613, 0.91, 0.119],
+        [0.9514, 0.85, 0.139],
+        [0.9322, 0.8, 0.174],
+        [0.8928, 0.7, 0.284],
+        [0.7904, 0.61, 0.542],
     ],
     "1,000 Quora question pairs",
 )

@@ -14,6 +14,7 @@ from npsim.nn.cells import LSTMCell
 from npsim.nn.layer import Layer
 from npsim.nn.packing import Packed
 from npsim.settings import PRESETS, override
+from npsim.tables.overwriting import writes
 
 log = logging.getLogger("npsim")
 
@@ -61,6 +62,7 @@ class _Recorder(Layer):
         return dwx
 
 
+@writes("plot")
 def trace(
     a: str,
     b: str,
@@ -72,7 +74,7 @@ def trace(
     if plot:
         from npsim.plots import check_plot, plot_trace
 
-        check_plot(plot, model)
+        check_plot(plot)
     if model is not None and encoder is not None:
         raise NpsimError("A model has its own encoder: give --model or --encoder, not both.")
     loaded = as_model(model)

@@ -5,11 +5,11 @@ import pickle
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple
 
 from npsim.errors import NpsimError, missing_extra
-from npsim.nn.threads import one_blas_thread
+from npsim.nn.threads import Threads, one_blas_thread
 
 
 class Workers(NamedTuple):
@@ -37,10 +37,12 @@ class Workers(NamedTuple):
 def workers(count: int, scheduler: str | None = None, processes: bool = False) -> Iterator[Workers]:
     """`processes` suits jobs of many small steps, which as threads would queue for the GIL."""
     if scheduler:
+        import cloudpickle  # Unlike pickle, it can send a class that a script defines.
+
         with _dask_client(scheduler) as client:
             # A task, unlike scattered data, can be run again when the worker that held it dies.
             def share(value: Any) -> Any:
-                return client.submit(pickle.loads, pickle.dumps(value), pure=False)
+                return client.submit(pickle.loads, cloudpickle.dumps(value), pure=False)
 
             yield Workers(
                 client.get_executor(pure=False), 2 * max(1, sum(client.nthreads().values())), share
@@ -54,7 +56,7 @@ def workers(count: int, scheduler: str | None = None, processes: bool = False) -
         finally:
             executor.shutdown(kill_workers=True)
     else:
-        with one_blas_thread, ThreadPoolExecutor(count) as threads:
+        with one_blas_thread, Threads(count) as threads:
             yield Workers(threads, count)
 
 

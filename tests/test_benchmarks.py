@@ -11,11 +11,11 @@ import pytest
 import npsim
 from npsim.data import downloads
 from npsim.data.benchmarks import load_pairs
-from npsim.data.layout import Layout
-from npsim.data.pairs import read_pairs
 from npsim.data.splits import without
 from npsim.study.organisers import organisers_figures
 from npsim.study.published import ORGANISERS
+from npsim.tables.layout import Layout
+from npsim.tables.pairs import read_pairs
 from npsim.training.inputs import training_pairs
 
 CONTENT = b'g\tf\t2012\t1\t4.5\t"Stop he said\tHalt\ng\tf\t2012\t2\t1.0\ta cat\ta dog\tnote\tnote\n'

@@ -9,9 +9,9 @@ import pytest
 
 import npsim
 from npsim.cli import main
-from npsim.data.layout import Layout
 from npsim.nn import ops
 from npsim.settings import Settings
+from npsim.tables.layout import Layout
 
 
 def python(program, **environment):
@@ -172,3 +172,10 @@ def test_every_option_is_a_keyword(name):
         if option.param_type_name == "option"
     }
     assert options - keywords <= {"json", "from"}  # `from` is reserved, so it is `from_model`
+
+
+def test_texts_are_not_expanded_on_windows(monkeypatch):
+    seen = {}
+    monkeypatch.setattr("click.Group.main", lambda self, **keywords: seen.update(keywords))
+    main()
+    assert seen == {"windows_expand_args": False}

@@ -70,5 +70,5 @@ def test_the_walk_through_numbers_its_equations_as_the_code_does():
 
 def test_the_tutorial_s_tickets_come_out_as_it_says(models):
     result = models["untrained"].dedupe(ROOT / "examples/support/tickets.xlsx")
-    assert result.groups.keys() >= {0, 1, 5} and {3, 4, 6, 7, 10, 11} <= set(result.kept)
+    assert result.groups.keys() == {0, 1, 3} and {3, 4, 6, 7, 10, 11} <= set(result.kept)
     assert {"numbers", "roles"} <= {pair.reason for pair in result.borderline}

@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -20,6 +21,7 @@ from npsim.retrieval import streams
 from npsim.sklearn import SimilarityClassifier, SimilarityRegressor, TextEncoder
 
 AWKWARD = ["", "  It ISN’T 3.5, (e-mail) <s> ΟΔΟΣ", "猫。\tＡ▁b\u200b", "Refund, cannot. John's"]
+AWKWARD += ["వర్షం వల్ల రైలు", "10⁶ Straße İzmir −5", "Где посылка 🙂"]
 
 
 def exported_vectors(model, texts):
@@ -76,6 +78,17 @@ def test_the_classifier_and_the_encoder(rows):
     assert pipeline.predict(["kitten", "truck"]).tolist() == [0, 1]
 
 
+@pytest.mark.parametrize(
+    "names", [("duplicate", "unique"), ("match", "mismatch"), ("same", "other")]
+)
+def test_the_classifier_knows_which_class_means_alike(names, rows):
+    X, y = [row[:2] for row in rows], [names[row[2] < 4] for row in rows]
+    classifier = SimilarityClassifier(epochs=2).fit(X, y)
+    assert classifier.predict([["a red bus"] * 2]).tolist() == [names[0]]
+    likeliest = classifier.classes_[classifier.predict_proba(X).argmax(axis=1)]
+    assert (classifier.predict(X) == likeliest).all()
+
+
 @pytest.fixture
 def cluster(here):
     """A real scheduler and two workers, all on loopback."""
@@ -112,7 +125,11 @@ def test_dask_gives_the_local_results_and_survives_a_killed_worker(
     cluster, models, rows, texts, run, write, monkeypatch
 ):
     address, worker = cluster
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")  # The workers cannot see this folder's files by their names.
     tune = ("tune", write("p.csv", rows), "--trials", 3, "--epochs", 1, "--json")
+    Path("lexicon.txt").write_text("order purchase\n")
+    tune += ("--retrofit", "lexicon.txt")
     assert (
         json.loads(run(*tune, "--scheduler", address).stdout)["trials"]
         == json.loads(run(*tune).stdout)["trials"]

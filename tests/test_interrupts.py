@@ -109,7 +109,7 @@ def test_an_interrupt_gives_blas_its_threads_back(models, texts, monkeypatch):
 @needs_signals
 @pytest.mark.parametrize(
     ("stop", "existing", "saved"),
-    [("SIGINT", False, "m"), ("SIGINT", True, "m.partial"), ("SIGKILL", True, "m.partial")],
+    [("SIGINT", False, "m"), ("SIGTERM", True, "m.partial"), ("SIGKILL", True, "m.partial")],
 )
 def test_a_stopped_run_leaves_its_best_epoch(stop, existing, saved, write, run):
     if existing:
@@ -125,5 +125,29 @@ npsim.cli.main()
         next(line for line in process.stderr if line.startswith("epoch  3"))
         process.send_signal(getattr(signal, stop))
         assert "Traceback" not in process.stderr.read()
+    assert process.returncode == {"SIGINT": 130, "SIGTERM": 143, "SIGKILL": -9}[stop]
     assert not existing or Path("m").read_text() == "old"
     assert "Going on" in run("train", "--from", saved, "--epochs", 1).stderr
+
+
+def test_a_thread_can_encode_after_the_main_thread_has_returned():
+    program = """
+import threading, npsim
+model = npsim.load()
+
+def late():
+    threading.main_thread().join()
+    print(len(model.encode(["a red bus"] * 10_000, threads=2)))
+
+threading.Thread(target=late).start()
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.stdout == "10000\n", result.stderr
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_under_standard_output_is_no_traceback():
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "npsim", "score", "a cat", "a dog"]
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert result.returncode == 1 and result.stderr.endswith("No space left on device\n")

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,10 @@ import pytest
 import npsim
 from exercises.solutions.new_head import Solved
 from npsim.nn import lstm_numpy, registry
+from npsim.nn.arrays import Encoded
 from npsim.nn.encoders import Mean
+from npsim.nn.heads import Head
+from npsim.nn.layer import Parameter
 
 ROOT = Path(__file__).parent.parent
 EXERCISES = sorted(path.stem for path in ROOT.glob("exercises/[!_]*.py"))
@@ -115,3 +119,49 @@ def test_the_checker_catches_a_text_counted_once(monkeypatch):
 
     monkeypatch.setitem(registry.HEADS, "once", CountsOnce)
     assert npsim.gradcheck(head="once")["head once"].wrong == ["sentences"]
+
+
+def weighted_dot(hold, fetch, error=0):
+    """A head whose one parameter is stored by `hold` and found again by `fetch`."""
+
+    class WeightedDot(Head):
+        def __init__(self, K, spec, rng):
+            self.held = hold(Parameter(np.ones(K)))
+
+        def forward(self, encoded, texts, left, right):
+            y = encoded.sentences
+            return (y[left] * y[right]) @ fetch(self.held).value, (y, left, right)
+
+        def backward(self, draw, saved):
+            (y, left, right), w = saved, fetch(self.held)
+            w.grad += draw @ (y[left] * y[right]) + error
+            dy = np.zeros_like(y)
+            np.add.at(dy, left, draw[:, None] * w.value * y[right])
+            np.add.at(dy, right, draw[:, None] * w.value * y[left])
+            return Encoded(dy)
+
+    return WeightedDot
+
+
+@pytest.mark.parametrize(("hold", "key"), [(lambda w: {"w": w}, "w"), (lambda w: (w, w), 1)])
+def test_parameters_in_any_container_are_checked_trained_and_saved(
+    hold, key, rows, here, monkeypatch
+):
+    for error in (999, 0):
+        monkeypatch.setitem(
+            registry.HEADS, "dot", weighted_dot(hold, lambda held: held[key], error)
+        )
+        assert npsim.gradcheck(head="dot")["head dot"].ok == (error == 0)
+    npsim.train(rows, head="dot", encoder="mean", epochs=1, output="m")
+    assert np.ptp(npsim.load("m").members[0].network.head.held[key].value) > 0
+
+
+def test_a_parameter_that_cannot_be_reached_is_refused():
+    hidden = weighted_dot(lambda w: SimpleNamespace(w=w), lambda held: held.w)
+    with pytest.raises(npsim.NpsimError, match="must keep each Parameter"):
+        npsim.register_head("dot", hidden)
+
+
+def test_tune_sends_a_registered_head_to_its_workers(rows, monkeypatch):
+    monkeypatch.setitem(registry.HEADS, "dot", weighted_dot(lambda w: w, lambda held: held))
+    assert len(npsim.tune(rows, head="dot", epochs=1, trials=2, threads=2).trials) == 2

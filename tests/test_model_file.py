@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import lzma
 import os
 from pathlib import Path
 
@@ -61,6 +62,18 @@ def test_files_of_every_released_format_still_open(folder):
     assert index.search("my order is here", k=1) == index.search("my order is here", 1, exact=True)
 
 
+@pytest.mark.parametrize("folder", sorted(STORED.glob("format-*")), ids=lambda folder: folder.name)
+def test_files_with_the_default_tokeniser_keep_their_tokens(folder, here):
+    """The texts hold what later rules read in another way: soft hyphens, powers and Telugu."""
+    Path("m").write_bytes(lzma.decompress((folder / "wordpieces.model.xz").read_bytes()))
+    expected = json.loads((folder / "wordpieces.json").read_text("utf-8"))
+    for index, model in (("wordpieces.index", "m"), ("untrained.index", None)):
+        opened = npsim.index(folder / index, model)
+        for query, hits in expected[index].items():
+            found = {hit.text: hit.score for hit in opened.search(query)}
+            assert found == pytest.approx(hits, abs=1e-5)
+
+
 def test_the_current_format_has_stored_examples():
     assert (STORED / f"format-{storage.FORMAT}").is_dir()
 
@@ -120,3 +133,12 @@ def test_a_model_does_not_tell_where_it_was_trained(rows, write, here):
     assert (
         model.settings.pretrain == "first.csv" and here.name.encode() not in Path("m").read_bytes()
     )
+
+
+def test_an_unknown_setting_asks_for_an_upgrade(models, here):
+    models["char"].save("m")
+    with storage.read("m", "model") as (record, tensors):
+        record["settings"]["attention"] = True
+    storage.write("m", "model", record, tensors)
+    with pytest.raises(npsim.NpsimError, match="attention.*Upgrade"):
+        npsim.load("m")

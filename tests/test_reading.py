@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import npsim
-from npsim.data.layout import Layout
-from npsim.data.pairs import read_pairs
-from npsim.data.texts import TextSource
+from npsim.tables.layout import Layout
+from npsim.tables.pairs import read_pairs
+from npsim.tables.texts import TextSource
 
 ROWS = [
     ['"Stop, he said; now', "Ça ne marche pas – 5 €", 4.5],
@@ -92,15 +92,16 @@ def test_pairs_read_the_same(form, write):
 @pytest.mark.parametrize("form", FORMS)
 def test_texts_read_the_same(form, write):
     rows = [["ticket_id", "text"], *([f"T-{k}", row[0]] for k, row in enumerate(ROWS))]
-    assert list(TextSource(write(form, FORMS[form](rows)), Layout()).texts()) == [
-        row[0] for row in ROWS
-    ]
+    expected = [row[0] for row in ROWS]
+    if form == "gaps.csv":  # A row of empty cells keeps its place.
+        expected.insert(1, "")
+    assert list(TextSource(write(form, FORMS[form](rows)), Layout()).texts()) == expected
 
 
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.txt", 'yes, that one\n\n"no, this one\n'),
+        ("a.txt", 'yes, that one\n"no, this one\n'),
         (
             "a.csv",
             'Question\nyes, that one\n"""no, this one"\n'.replace(
@@ -151,7 +152,7 @@ GOOD = "text_a,text_b,label\n" + "".join(f"a cat,a dog,{1 + k % 5}\n" for k in r
         ("text_a,text_b,label\n", "no rows"),
         ("text_a,label\na cat sat,1\na dog sat,2\n", "--text-column"),
         ("", "empty"),
-        ("猫が好き,犬が好き,1\n".encode("shift_jis") + b"\x81\x8d", "--encoding"),
+        ((GOOD + "café,thé,1\n").encode() + b"caf\xe9,tea,1\n", "line 13.*--encoding"),
     ],
 )
 def test_bad_or_ambiguous_input_names_its_cause(content, message, write):
@@ -186,7 +187,7 @@ def test_the_question_comes_first_wherever_it_stands(write):
 
 
 def test_a_file_past_the_limit_is_refused(write, monkeypatch):
-    monkeypatch.setattr("npsim.data.tables.MAX_BYTES", 1000)
+    monkeypatch.setattr("npsim.tables.contents.MAX_BYTES", 1000)
     for name, content in (("p.csv", GOOD * 20), ("p.csv.gz", gzip.compress(GOOD.encode() * 20))):
         with pytest.raises(npsim.NpsimError, match="limit"):
             read_pairs(write(name, content), Layout())
@@ -236,13 +237,8 @@ def test_a_mangled_file_gives_pairs_or_our_own_error(form, data, tmp_path_factor
         ("a.csv", "id,text,2024/1,red bus,5/2,blue car,6", ["red bus", "blue car"]),
         (
             "a.csv",
-            "Title:,Weekly report,/id,text,owner/1,red bus,Ann/2,blue car,Bo",
+            "Title:,Weekly report,//id,text,owner/1,red bus,Ann/2,blue car,Bo",
             ["red bus", "blue car"],
-        ),
-        (
-            "a.csv",
-            "id,issue,comment/1,red bus,see the note/2,blue car,see the note/3,van,see the note",
-            ["red bus", "blue car", "van"],
         ),
         (
             "piped",
@@ -264,6 +260,7 @@ def test_texts_that_look_like_structure(name, lines, texts, write):
             "id,kunde,thema\n1,Ann Marie Lee,Login broken\n2,John van Dyke,Refund late\n",
             "--text-column",
         ),
+        ("id,issue,comment\n1,red bus,see the note\n2,blue car,see it\n", "--text-column"),
         ("Produkt\nRed shoes\nBlue shirt\nGreen hat\n", "--header"),
         ("text\nwhere is my parcel\n".encode("utf-16-le"), "--encoding"),
     ],

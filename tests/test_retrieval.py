@@ -2,8 +2,11 @@
 
 import csv
 import json
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import faiss
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -13,6 +16,7 @@ from hypothesis import strategies as st
 
 import npsim
 from benchmarks.harness import recall
+from npsim import storage
 from npsim.nn import registry
 from npsim.nn.heads import Cosine
 from npsim.retrieval import merger, nearest, search, shortlist
@@ -98,10 +102,9 @@ def test_a_shared_footer_makes_no_duplicates(models, texts, name):
     )
     merged = [row for row, keeper in enumerate(signed.duplicate_of) if keeper is not None]
     assert merged[-1] == 400 and len(merged) > 0.7 * (len(clean) - len(plain.kept))
-    assert (
-        min(models[name].score(clean[row], clean[signed.duplicate_of[row]]) for row in merged)
-        >= 0.93
-    )
+    for row in merged:
+        pair = [clean[signed.duplicate_of[row]], clean[row]]
+        assert models[name].dedupe(pair, threshold=0.75).kept == [0]
     assert (
         len(
             models[name].dedupe([text + footer for text in clean], threshold=0.93, guard=False).kept
@@ -294,7 +297,7 @@ def test_scored_pairs_survive_every_format(suffix, run, write):
         ["<r>x</r>", "http://example.org é"],
         ["None", "None"],
     ]
-    run("score", "--pairs", write("p.csv", rows), "-o", f"out.{suffix}")
+    run("score", "--pairs", write("p.csv", rows), "--no-escape", "-o", f"out.{suffix}")
     readers = {
         "xlsx": lambda path: pd.read_excel(path, engine="openpyxl"),
         "parquet": pd.read_parquet,
@@ -333,3 +336,31 @@ def test_form_letters_do_not_crowd_out_their_copies(compressed):
     assert [hits[0].text for hits in npsim.index(letters).search(some, k=1)] == some
     found = npsim.dedupe(letters + [f"{text}." for text in some]).duplicate_of
     assert found == [None] * 3000 + list(range(0, 3000, 30))
+
+
+def test_an_index_whose_shortlist_names_missing_rows_is_refused(texts, compressed, here):
+    npsim.index(texts, output="c.index")
+    with storage.read("c.index", "index") as (record, tensors):
+        index = faiss.deserialize_index(tensors["shortlist"])
+    faiss.copy_array_to_vector(np.full(index.ntotal, 10**9), index.id_map)
+    storage.write("c.index", "index", record, tensors | {"shortlist": faiss.serialize_index(index)})
+    with pytest.raises(npsim.NpsimError, match="damaged"):
+        npsim.index("c.index")
+
+
+def test_a_large_k_is_searched_a_few_queries_at_a_time(texts, monkeypatch):
+    expected = npsim.search(texts[:30], texts, k=10**6, threshold=0.8)
+    sizes, whole = [], search.nearest
+    monkeypatch.setattr(search, "CANDIDATES_AT_ONCE", 4 * len(texts))
+    monkeypatch.setattr(
+        search, "nearest", lambda *given: sizes.append(len(given[1])) or whole(*given)
+    )
+    assert npsim.search(texts[:30], texts, k=10**6, threshold=0.8) == expected
+    assert max(sizes) == 4
+
+
+def test_faiss_is_left_alone_beside_pytorch_on_macos(texts, compressed, here, monkeypatch):
+    expected = npsim.index(texts, output="c.index").search(texts[:5], exact=True)
+    monkeypatch.setattr(shortlist, "sys", SimpleNamespace(platform="darwin", modules={"torch"}))
+    monkeypatch.setitem(sys.modules, "faiss", None)  # Importing it now fails.
+    assert npsim.search(texts[:5], "c.index") == npsim.search(texts[:5], texts) == expected

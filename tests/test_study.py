@@ -4,7 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import npsim
+from npsim.study import cells
 from npsim.study.composition import FUNCTIONS, Phrases, composition_table, load_ratings
+from npsim.tables.layout import Layout
+from npsim.tables.pairs import read_pairs
 from npsim.text.vectors import default_vectors
 
 
@@ -72,3 +76,18 @@ def test_the_phrase_ratings(benchmarks):
         (108, {18})
     ] * 3
     assert min(composition_table(default_vectors(), ratings)["additive"].values()) > 0.3
+
+
+def test_a_finished_cell_is_not_reused_after_the_code_has_changed(rows, here, monkeypatch):
+    pairs = read_pairs(rows, Layout())
+    cell = cells.Cell(
+        "study", "sum", npsim.load().vectors, cells.Data("d", *[pairs] * 3), [], {}, 0
+    )
+    monkeypatch.setattr(npsim, "__file__", str(here / "__init__.py"))
+    keys = []
+    for source in ("rate = 1", "rate = 1", "rate = 2"):
+        (here / "kernel.py").write_text(source)
+        cells._code_digest.cache_clear()
+        keys.append(cell.key())
+    cells._code_digest.cache_clear()
+    assert keys[0] == keys[1] != keys[2]

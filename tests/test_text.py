@@ -3,7 +3,6 @@
 import gzip
 import json
 import re
-import unicodedata
 
 import numpy as np
 import pytest
@@ -12,13 +11,14 @@ from gensim.models.fasttext import save_facebook_model
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import npsim
 from npsim.model import untrained
 from npsim.text.lexicons import retrofit, swap_synonym, wordnet_synonyms
+from npsim.text.unicode import CURRENT
 from npsim.text.vectors import coverage, default_vectors, load_vectors
-from npsim.text.words import MARKS, PLAIN, words_of
+from npsim.text.words import MARKS, words_of
 
 WORDS = {
     "cat": [1, 0],
@@ -48,10 +48,7 @@ def whole(text):
     text = re.sub(
         f"(?<![0-9]){mark}|{mark}(?![0-9])",
         r" \g<0> ",
-        unicodedata.normalize("NFKC", text)
-        .translate(str.maketrans(PLAIN))
-        .lower()
-        .replace("ς", "σ"),
+        CURRENT.lower(CURRENT.normalize(text)),
     )
     return re.sub("[\0- \x7f]+", " ", text).strip(" ")
 
@@ -71,9 +68,9 @@ def test_cached_words_give_the_library_s_tokens(library, texts, many):
     tokens = tokenizer(texts).tokens
     for k, text in enumerate(texts):
         if whole(text):
+            expected = np.array(library.encode(whole(text), add_special_tokens=False).ids)
             assert (
-                tokens.cut(k, k + 1).values.tolist()
-                == library.encode(whole(text), add_special_tokens=False).ids
+                tokens.cut(k, k + 1).values.tolist() == tokenizer.pieces.hashed(expected).tolist()
             )
 
 
@@ -107,9 +104,11 @@ def test_every_layout_gives_the_same_vectors(form, write):
 def test_fasttext_s_own_binary(here):
     trained = FastText([["cat", "dog"]] * 5, vector_size=4, min_count=1, bucket=50, epochs=1)
     save_facebook_model(trained, "ft.bin")
-    np.testing.assert_allclose(
-        vector(load_vectors("ft.bin"), "cat")[0], trained.wv["cat"], atol=1e-6
-    )
+    (here / "ft.bin.gz").write_bytes(gzip.compress((here / "ft.bin").read_bytes()))
+    for name in ("ft.bin", "ft.bin.gz"):
+        np.testing.assert_allclose(
+            vector(load_vectors(name), "cat")[0], trained.wv["cat"], atol=1e-6
+        )
 
 
 def test_a_gensim_name_is_fetched_by_gensim_and_a_typo_is_not(write, monkeypatch):
@@ -157,7 +156,7 @@ def test_case_negation_and_unknown_words(write):
     assert vector(vectors, "Cat isn't") == [WORDS["cat"], WORDS["is"], WORDS["not"]]
     known = coverage(vectors, ["cat zorblat zorblat", "Paris"])
     assert (known.unknown, known.by_type, known.by_token) == (["zorblat"], 1 / 3, 0.5)
-    result = untrained(vectors).dedupe(["cat zorblat", "cat quimfex"])
+    result = untrained(vectors).dedupe(["cat is zorblat", "cat is quimfex"], threshold=0.9)
     assert result.kept == [0, 1] and result.borderline[0].reason == "unknown words"
 
 
@@ -170,8 +169,41 @@ def test_a_model2vec_folder(here):
         "model.safetensors",
     )
     untrained(load_vectors(here)).save("m")
-    assert vector(npsim.load("m").vectors, "Cats") == [[0, 2, 0], [0, 0, 3]]
+    assert vector(npsim.load("m").vectors, "cats") == [[0, 2, 0], [0, 0, 3]]
     assert json.loads(npsim.load("m").vectors.tokenizer.definition)["model"]["type"] == "WordPiece"
+
+
+@pytest.mark.parametrize("layout", ["embeddings", "0_StaticEmbedding/embedding.weight"])
+def test_a_static_model_gives_the_mean_of_its_own_tokeniser_s_tokens(layout, texts, here):
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    trainer = trainers.BpeTrainer(vocab_size=300, special_tokens=["<unk>"], show_progress=False)
+    tokenizer.train_from_iterator(texts, trainer)
+    table = np.random.default_rng(0).normal(size=(300, 8)).astype(np.float32)
+    path = here / layout
+    path.parent.mkdir(exist_ok=True)
+    tokenizer.save(str(path.with_name("tokenizer.json")))
+    save_file({path.name: table}, path.with_name("model.safetensors"))
+    text = "Where is my parcel, the 猫 one?"
+    mean = table[[row for row in tokenizer.encode(text).ids if row != 0]].mean(axis=0)
+    found = untrained(load_vectors(here)).encode(text)
+    np.testing.assert_allclose(found, mean / np.linalg.norm(mean), atol=1e-5)
+
+
+def test_vectors_that_match_no_word_are_refused(rows, write):
+    write("v.txt", "/c/en/my 1 2\n/c/en/order 3 4\n")
+    with pytest.raises(npsim.NpsimError, match="hardly any word.*/c/en/my"):
+        npsim.train(rows, vectors="v.txt")
+
+
+def test_uncased_vectors_know_a_word_in_any_case_even_before_a_tab(write):
+    assert vector(load_vectors(write("v.txt", "ipad\t1 2\ncat\t3 4\n")), "iPad") == [[1, 2]]
+
+
+@pytest.mark.parametrize("name", ["cut.bin", "bad.txt.xz", "bad.txt.zst"])
+def test_a_broken_vector_file_gives_our_own_error(name, write):
+    with pytest.raises(npsim.NpsimError, match=name):
+        load_vectors(write(name, b"3 4\ncat \x00\x00\x80?\xfd"))
 
 
 def test_retrofitting_draws_synonyms_together(write):

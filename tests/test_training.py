@@ -8,12 +8,12 @@ import pytest
 
 import npsim
 from npsim.calibration import fit_calibration
-from npsim.data.layout import Layout
-from npsim.data.pairs import read_pairs
 from npsim.data.splits import hold_out
 from npsim.nn import stepper
 from npsim.nn.losses import SquaredError
 from npsim.settings import Settings
+from npsim.tables.layout import Layout
+from npsim.tables.pairs import read_pairs
 from npsim.thresholds import choose_thresholds
 from npsim.training.inputs import prepared
 
@@ -204,3 +204,32 @@ def test_a_few_pairs_cannot_undo_a_model(rows, models):
 def test_dev_pairs_that_show_no_slope_leave_scores_uncalibrated():
     raw = np.linspace(0, 1, 100)
     assert fit_calibration(raw, 1 - raw).tolist() == [[0, 1], [0, 1]]
+
+
+def test_a_few_stray_labels_do_not_lift_the_scores_of_unrelated_pairs():
+    rng = np.random.default_rng(0)
+    strays, wrong, right = (
+        rng.normal(-0.5, 0.03, 5),
+        rng.normal(0.3, 0.1, 500),
+        rng.normal(0.6, 0.1, 500),
+    )
+    labels = np.repeat([1, 0, 1], [5, 500, 500])
+    table = fit_calibration(np.concatenate([strays, wrong, right]), labels)
+    unrelated, match = np.interp([-0.1, 0.65], *table)
+    assert unrelated < 0.1 and match > 0.9
+
+
+def test_a_few_pairs_that_the_untrained_model_picked_cannot_show_a_win(rows, caplog):
+    cosines = npsim.load().score([row[0] for row in rows], [row[1] for row in rows])
+    picked = [row for row, cosine in zip(rows, cosines, strict=True) if cosine > 0.8]
+    with caplog.at_level("INFO", "npsim"):
+        assert not npsim.train(picked).is_trained
+    assert "all look alike" in caplog.text
+
+
+def test_a_colon_in_a_file_s_name_changes_nothing(models, rows, write):
+    narrow = [row for row in rows if 1 <= row[2] <= 4]
+    errors = [
+        npsim.evaluate(models["default"], write(name, narrow)).mse for name in ("a.csv", "c:a.csv")
+    ]
+    assert errors[0] == errors[1]

@@ -19,6 +19,7 @@ from npsim.nn.optimizers import Adam
 from npsim.nn.registry import ENCODERS, HEADS, LOSSES, lookup
 from npsim.nn.stepper import Objective, Stepper
 from npsim.settings import Settings, override, preset_settings
+from npsim.tables.overwriting import writes
 
 WIDTH, WORDS = 4, 6
 # Pairs of texts of mixed lengths, with repeated tokens and a shared beginning.
@@ -149,6 +150,7 @@ class Step:
         return check_gradients(loss, lambda arrays, dloss: gradients, self.arrays)
 
 
+@writes("plot")
 def gradcheck(
     preset: str | None = None, plot: PathLike | None = None, **options: Any
 ) -> dict[str, Report]:

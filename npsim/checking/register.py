@@ -1,5 +1,6 @@
 """Take in a learner's own encoder or head, once it has shown that it has the right shape."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from npsim.errors import UsageError
 from npsim.nn.arrays import Batch, Encoded
 from npsim.nn.encoders import Encoder
 from npsim.nn.heads import Head
+from npsim.nn.layer import Layer, Parameter
 from npsim.nn.registry import ENCODERS, HEADS
 from npsim.settings import Settings
 
@@ -18,6 +20,7 @@ def register_encoder(name: str, encoder: type) -> None:
     _check_entry(ENCODERS, name, encoder, Encoder)
     rng, tokens = np.random.default_rng(0), make_texts(TEXTS).tokens
     piece, x = encoder(WIDTH, Settings(), rng), rng.standard_normal((WORDS, WIDTH), np.float32)
+    _check_parameters(piece)
     _require(hasattr(piece, "width"), encoder, "__init__ must set self.width")
     y, saved = _both(
         piece.forward(Batch(x, tokens.values, tokens.starts)), encoder, "Encoded(sentences)"
@@ -37,6 +40,7 @@ def register_head(name: str, head: type) -> None:
     rng, texts, left = np.random.default_rng(0), make_texts(TEXTS), np.arange(0, len(TEXTS), 2)
     piece, sizes = head(WIDTH, Settings(), rng), (len(texts), len(texts.tokens.values))
     y = Encoded(*(0.3 * rng.standard_normal((size, WIDTH), np.float32) for size in sizes))
+    _check_parameters(piece)
     texts = piece.reads(texts)
     raw, saved = _both(piece.forward(y, texts, left, left + 1), head, "raw")
     _require(np.shape(raw) == left.shape, head, "forward must return one raw score per pair")
@@ -55,6 +59,19 @@ def _check_entry(table: dict[str, Any], name: str, piece: Any, base: type) -> No
         raise UsageError(f"{name!r} is built in: choose another name.")
     if not (isinstance(piece, type) and issubclass(piece, base)):
         raise UsageError(f"Register the class itself, a subclass of {base.__name__}.")
+
+
+def _check_parameters(piece: Layer) -> None:
+    """A parameter that `parameters()` cannot reach would not be checked, trained or saved."""
+    copied: dict[int, Any] = {}
+    copy.deepcopy([piece, _class_parameters(piece)], copied)
+    count = sum(isinstance(item, Parameter) for item in copied.values())
+    rule = "__init__ must keep each Parameter in an attribute, a Layer, a list, a tuple or a dict"
+    _require(count == len(piece.parameters()), type(piece), rule)
+
+
+def _class_parameters(piece: Layer) -> list[Parameter]:
+    return [item for item in vars(type(piece)).values() if isinstance(item, Parameter)]
 
 
 def _both(result: Any, piece: type, output: str) -> Any:

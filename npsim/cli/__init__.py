@@ -1,7 +1,10 @@
 """The command line. Each command is a thin caller of the Python function of the same name."""
 
+import contextlib
 import logging
+import signal
 import sys
+import threading
 from typing import Any
 
 import click
@@ -18,19 +21,52 @@ class _Notes(logging.Handler):
         print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
+class _Termination:
+    """SIGTERM acts as Ctrl-C does, so that the best epoch is saved and no half file is left."""
+
+    status = 130
+
+    def __enter__(self) -> "_Termination":
+        self.is_main = threading.current_thread() is threading.main_thread()
+        if self.is_main:
+            self.handler = signal.signal(signal.SIGTERM, self._stop)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self.is_main:
+            signal.signal(signal.SIGTERM, self.handler)
+
+    def _stop(self, number: int, frame: Any) -> None:
+        self.status = 128 + number
+        raise KeyboardInterrupt
+
+
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        # On Windows, click would otherwise expand `~`, `%TEMP%` and `?` inside a user's texts.
+        return super().main(*arguments, **{"windows_expand_args": False, **keywords})
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
         log, notes = logging.getLogger("npsim"), _Notes()
-        level = log.level
+        level, termination = log.level, _Termination()
         if hasattr(sys.stdout, "reconfigure"):  # results are UTF-8 whatever the locale
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         log.addHandler(notes)
         log.setLevel(logging.INFO)
         try:
-            return super().invoke(ctx)
+            with termination:
+                result = super().invoke(ctx)
+                sys.stdout.flush()
+                return result
+        except BrokenPipeError:
+            raise  # The reader has all that it wants, and click ends quietly.
+        except OSError as error:
+            with contextlib.suppress(OSError):  # Python would try to flush it again as it ends.
+                sys.stdout.close()
+            raise click.ClickException(printable(str(error))) from error
         except UsageError as error:
             raise click.UsageError(printable(str(error))) from error
         except NpsimError as error:
@@ -39,7 +75,7 @@ class _Commands(click.Group):
             raise click.ClickException("There is not enough memory for this job.") from error
         except KeyboardInterrupt:
             log.info("Interrupted.")
-            ctx.exit(130)
+            ctx.exit(termination.status)
         finally:
             log.removeHandler(notes)
             log.setLevel(level)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from npsim.data.output import Results
+    from npsim.tables.output import Results
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -63,7 +63,7 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str
 
 def show_results(results: "Results", output: str | None, as_json: bool) -> None:
     """Say where a table went, or print it: tab-separated, or as JSON."""
-    from npsim.data.output import write_text
+    from npsim.tables.output import write_text
 
     if output:
         return show_saved(output, as_json)

@@ -60,6 +60,11 @@ as_json = click.option(
 threads = click.option("--threads", type=click.IntRange(1), help="Default: every core.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
 exact = click.option("--exact", is_flag=True, help="Score every pair, however large the job.")
+escape = click.option(
+    "--escape/--no-escape",
+    default=True,
+    help="In a .csv or .tsv file, put an apostrophe before a cell that would run as a formula.",
+)
 preset = click.option(
     "--preset",
     type=click.Choice(list(PRESETS)),
@@ -69,9 +74,9 @@ id_column = click.option("--id-column", metavar="NAME", help="The column of ids,
 
 layout = together(
     column("--text-column", "A column of text, by name or number. Give it twice for pairs."),
-    click.option("--separator", metavar="CHAR", help="What separates columns, such as ; or `tab`."),
+    click.option("--separator", metavar="CHAR", help="What separates columns: ; `tab` or `none`."),
     click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
-    click.option("--encoding", help="Needed if not UTF-8, UTF-16 or Windows-1252."),
+    click.option("--encoding", help="The file's encoding, such as cp1251. Default: detected."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
 )
 labels = together(

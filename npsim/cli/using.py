@@ -15,7 +15,12 @@ TABLE = "A .csv, .tsv, .jsonl, .json, .xlsx or .parquet file. Default: standard 
 @click.argument("texts", nargs=-1, metavar="[TEXT TEXT]")
 @click.option("--pairs", type=options.PATH, help="A file of pairs, or - for standard input.")
 @options.together(
-    options.model, options.output(TABLE), options.threads, options.as_json, options.layout
+    options.model,
+    options.output(TABLE),
+    options.escape,
+    options.threads,
+    options.as_json,
+    options.layout,
 )
 def score(
     texts: tuple[str, ...],
@@ -117,6 +122,7 @@ def index(file: str, model: str | None, output: str, as_json: bool, **more: Any)
 @options.together(
     options.model,
     options.output(TABLE),
+    options.escape,
     options.exact,
     options.threads,
     options.as_json,
@@ -132,7 +138,7 @@ def search(
     results = npsim.search_file(queries or [query], output=output, **more)
     if queries or output:
         return show_results(results, output, as_json)
-    from npsim.data.output import with_added
+    from npsim.tables.output import with_added
 
     others = [name.removeprefix("match_") for name in results.columns[4:-1]]
     names = with_added(others, ["id", "text", "score"])
@@ -151,9 +157,11 @@ def search(
 @click.option(
     "--threshold",
     type=float,
-    help="The score from which rows are duplicates. Default: the model's.",
+    help="Also merge rows that differ in ordinary words, from this score up.",
 )
-@click.option("--precision", type=float, help="Take the threshold that had this precision on dev.")
+@click.option(
+    "--precision", type=float, help="The same, with the threshold that had this precision on dev."
+)
 @click.option(
     "--against", type=options.PATH, help="Look for duplicates of this file's rows instead."
 )
@@ -165,11 +173,12 @@ def search(
 @click.option(
     "--guard/--no-guard",
     default=True,
-    help="Hold back merges over numbers, negation, swapped roles and shared footers.",
+    help="Account for every difference between two rows, or go by the score alone.",
 )
 @options.together(
     options.model,
     options.output(TABLE),
+    options.escape,
     options.exact,
     options.threads,
     options.as_json,
@@ -177,7 +186,11 @@ def search(
     options.layout,
 )
 def dedupe(file: str, output: str | None, as_json: bool, **more: Any) -> None:
-    """Mark the rows of a file that repeat an earlier one."""
+    """Mark the rows of a file that repeat an earlier one.
+
+    By default, rows merge only if all that differs is harmless, such as case, spacing,
+    punctuation, articles, inflection or a typo.
+    """
     show_results(npsim.dedupe(file, output=output, **more).table, output, as_json)
 
 

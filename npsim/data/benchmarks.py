@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from npsim.data.downloads import fetch, local_file, pinned
-from npsim.data.labels import settle_range
-from npsim.data.layout import Layout
-from npsim.data.pairs import Pairs, read_pairs
 from npsim.errors import NpsimError
+from npsim.tables.labels import settle_range
+from npsim.tables.layout import Layout
+from npsim.tables.pairs import Pairs, read_pairs
 
 SPLITS = ("train", "dev", "test")
 
@@ -99,4 +99,4 @@ def load_pairs(data: Any, split: str, layout: Layout = Layout(), label_range: An
         values, label_range or own_range, lambda k: f"{name}:{split}, pair {k + 1}"
     )
     groups = np.array(category[0]) if category else None
-    return Pairs(f"{name}:{split}", list(a), list(b), values, limits, kind, groups)
+    return Pairs(f"{name}:{split}", list(a), list(b), values, limits, kind, groups, True)

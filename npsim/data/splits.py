@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from npsim.data.pairs import Pairs
 from npsim.nn.arrays import Ints
+from npsim.tables.pairs import Pairs
 from npsim.text.words import split
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)

@@ -44,7 +44,9 @@ class Texts:
     """B texts as numbers. Each has at least one token; a blank one has a placeholder."""
 
     tokens: Ragged  # each token's row in the vector table
-    keys: Ints  # (B,) equal for equal texts, and 0 for a blank one
+    # (B,) Equal texts have equal keys. A blank text has 0. A key is negative if the vectors lack
+    # half of the text's tokens, which makes it look like any other such text.
+    keys: Ints
     letters: Ragged | None = None  # the spelling, for heads that match tokens
 
     def __len__(self) -> int:

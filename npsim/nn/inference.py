@@ -87,7 +87,7 @@ class Ensemble:
         return self.compare(embedded, left, embedded, left + 1)
 
     def compare(self, a: Embedded, left: Ints, b: Embedded, right: Ints) -> Floats:
-        """Raw scores of a[left] against b[right]: +inf for equal texts, -inf for a blank one."""
+        """Raw scores of a[left] against b[right]: +inf if equal, -inf if one is unreadable."""
         if self.needs_tokens:
             raw = self._align(a.texts, left, b.texts, right)
         elif a is b:
@@ -128,10 +128,10 @@ class Ensemble:
 def _with_rules(raw: Floats, keys_a: Ints, left: Ints, keys_b: Ints, right: Ints) -> Floats:
     for p in range(len(raw)):
         a, b = keys_a[left[p]], keys_b[right[p]]
-        if a == 0 or b == 0:
-            raw[p] = -np.inf
-        elif a == b:
+        if a == b and a != 0:
             raw[p] = np.inf
+        elif a <= 0 or b <= 0:
+            raw[p] = -np.inf
     return raw
 
 

@@ -30,14 +30,16 @@ def interruptible(compiled: Any) -> Any:
 @contextlib.contextmanager
 def hold_interrupts() -> Iterator[None]:
     """For compiling: LLVM's callbacks swallow an interrupt, and leave the kernel half made."""
-    handler, held = signal.getsignal(signal.SIGINT), []
-    if not (callable(handler) and threading.current_thread() is threading.main_thread()):
-        yield  # no interrupt can be raised here
-        return
-    signal.signal(signal.SIGINT, lambda number, frame: held.append(number))
+    held: list[int] = []
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():  # No other thread gets signals.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(signal.getsignal(number)):
+                handlers[number] = signal.signal(number, lambda got, frame: held.append(got))
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
         if held:
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(held[0])

@@ -37,7 +37,7 @@ class Layer:
 
     def parameters(self) -> dict[str, Parameter]:
         """Every parameter in or below this layer, by a dotted name such as `encoder.U`."""
-        return dict(_walk(self, ()))
+        return dict(_walk(self, (), set()))
 
     def copy(self) -> Self:
         return copy.deepcopy(self)
@@ -58,12 +58,17 @@ class Layer:
         return grad
 
 
-def _walk(item: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Parameter]]:
+def _walk(item: Any, path: tuple[str, ...], seen: set[int]) -> Iterator[tuple[str, Parameter]]:
+    """A parameter that is held in two places is still one parameter, under its first name."""
+    if id(item) in seen or not isinstance(item, Parameter | Layer | dict | list | tuple):
+        return
+    seen.add(id(item))
     if isinstance(item, Parameter):
         yield ".".join(path), item
-    elif isinstance(item, Layer | list):
-        for name, child in vars(item).items() if isinstance(item, Layer) else enumerate(item):
-            yield from _walk(child, (*path, str(name)))
+        return
+    children = vars(item) if isinstance(item, Layer) else item
+    for name, child in children.items() if isinstance(children, dict) else enumerate(children):
+        yield from _walk(child, (*path, str(name)), seen)
 
 
 class Linear(Layer):

@@ -2,9 +2,10 @@
 
 import functools
 import os
+import queue
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, wait
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
@@ -29,9 +30,43 @@ def thread_count(threads: int | None) -> int:
     return threads or cores()
 
 
+class Threads(Executor):
+    """Python's own pool refuses work once the main thread has returned, though others go on."""
+
+    def __init__(self, count: int) -> None:
+        self.jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
+        for thread in self.threads:
+            thread.start()
+
+    def submit(self, work: Callable[..., Result], /, *given: Any, **named: Any) -> Future[Result]:
+        future: Future[Result] = Future()
+        self.jobs.put((future, functools.partial(work, *given, **named)))
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        for _ in self.threads:
+            self.jobs.put(None)
+        for thread in self.threads:
+            thread.join()
+
+    def _work(self) -> None:
+        while job := self.jobs.get():
+            _run_job(*job)
+            del job  # An idle thread must not keep the last job's arrays alive.
+
+
+def _run_job(future: Future[Result], work: Callable[[], Result]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+
 @functools.cache
-def pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores(), thread_name_prefix="npsim")
+def pool() -> Threads:
+    return Threads(cores())
 
 
 def run_all(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
@@ -75,7 +110,8 @@ class _BlasLimit:
         self.reset()
 
     def reset(self) -> None:
-        self.lock, self.keeper = threading.Lock(), ThreadPoolExecutor(1, "npsim-blas")
+        self.lock = threading.Lock()
+        self.keeper: Threads | None = None
 
     def __enter__(self) -> None:
         with self.lock:
@@ -95,6 +131,7 @@ class _BlasLimit:
                 self._in_keeper(self.limits.close)
 
     def _in_keeper(self, work: Callable[[], object]) -> None:
+        self.keeper = self.keeper or Threads(1)
         self.keeper.submit(work).result()
 
 

@@ -1,103 +1,88 @@
-"""Differences that a similarity score takes too lightly, and that hold back a merge."""
+"""The one rule by which two texts merge. `dedupe` applies it, and dev measures it."""
 
+import functools
 import itertools
-import re
-from collections import Counter
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from npsim.text.words import words_of
+import numpy as np
+from rapidfuzz.distance import Indel
 
-NUMBER_WORDS = {
-    word: str(value)
-    for value, word in enumerate(
-        "zero - two three four five six seven eight nine ten eleven twelve thirteen fourteen "
-        "fifteen sixteen seventeen eighteen nineteen twenty".split()
-    )
-    if word != "-"  # `one` is too often a pronoun
-} | {
-    word: word
-    for word in "thirty forty fifty sixty seventy eighty ninety hundred thousand "
-    "million billion once twice first second third half".split()
-}
-NEGATION = re.compile(
-    r"\b(no|not|never|none|nobody|nothing|nowhere|neither|nor|without|cannot|unable|\w+n't"
-    r"|(ca|do|does|did|wo|is|are|was|were|has|have|had|could|would|should)nt"
-    r"|nicht|nichts|nie|kein\w*|ohne|pas|jamais|sans|nunca|non|não|niet|geen|не|нет)\b|[不没未无]"
-)
-# Their neighbours can change places without changing roles.
-SYMMETRIC = {"and", "or", "&", "vs", "versus", ",", "/"}
-FILLERS = {"a", "an", "the", ".", "?", "!", ";", ":", "(", ")", '"', "please"}
+from npsim.model import Model, untrained
+from npsim.nn.arrays import Floats
+from npsim.text.differences import ORDINARY, difference
+from npsim.text.wording import PAUSE, STOP, Wording, read
+
 # A trained model is not believed where the cosine of the mean token vectors is below this. People
 # label pairs that look alike, so on others a model may be sure and wrong.
 RELATED_COSINE = 0.6
+SHARED_RUN = 12  # This many words in a row are form wording, even where no clause ends.
+CONTEXT = 3  # This many words of such a run stay beside a difference.
 
 
-class Facts(NamedTuple):
-    words: list[str]
-    numbers: list[str]
-    negations: int
-    unknown: list[str]  # words without a vector all look alike to a model
+class Verdict(NamedTuple):
+    """A pair merges if `strength` reaches the threshold. Otherwise `reason()` says why not."""
+
+    strength: float  # This is +inf for a harmless difference, and -inf for a grave one.
+    reason: Callable[[], str]  # It takes time to find, and few pairs need it.
 
 
-def facts(text: str, words: list[str], unknown: list[str]) -> Facts:
-    """`words` are the text's, in lower case."""
-    spelt = " ".join(NUMBER_WORDS.get(word, word) for word in words)
-    numbers = re.findall(r"(?:(?<!\w)-)?\d+(?:[.,:]\d+)*", spelt) + re.findall(
-        r"(?<!\S)\.\d+", text
-    )
-    if not spelt.isascii():  # Chinese and Japanese have no spaces, so a character is a word
-        words = re.findall(r"[\u3040-\u9fff]|[^ \u3040-\u9fff]+", " ".join(words))
-    numbers += [word for word in words if NUMBER_WORDS.get(word) == word]
-    return Facts(
-        words, numbers, len(NEGATION.findall(spelt)), sorted(word.lower() for word in unknown)
-    )
+class Guard:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.plain = untrained(model.vectors) if model.is_trained else None
+        self.read = functools.lru_cache(2000)(read)
+
+    def verdict(self, a: str, b: str, score: float, threshold: float) -> Verdict:
+        """A pair that scores below `threshold` is only checked for being harmless."""
+        found = difference(self.read(a), self.read(b))
+        if found is None:
+            return Verdict(math.inf, lambda: "")
+        if score < threshold:
+            return Verdict(score, found.reason)
+        if found.reason() not in ORDINARY:
+            return Verdict(-math.inf, found.reason)
+        if self.model.vectors.tokenizer.unknown_among(found.only_a + found.only_b):
+            return Verdict(-math.inf, lambda: "unknown words")
+        if self.plain and self.plain.score(a, b) < RELATED_COSINE:
+            return Verdict(-math.inf, lambda: "other words")
+        own_a, own_b = _own_parts(found.a, found.b)
+        if own_a and own_b and (own_score := self.model.score(own_a, own_b)) < score:
+            return Verdict(own_score, lambda: "shared text")
+        return Verdict(score, found.reason)
+
+    def strengths(
+        self, a: Sequence[str], b: Sequence[str], scores: Floats, lowest: float
+    ) -> Floats:
+        """Each pair's strength, which is exact for any threshold from `lowest` up."""
+        pairs = zip(a, b, scores.tolist(), strict=True)
+        return np.array([self.verdict(*pair, lowest).strength for pair in pairs])
 
 
-def held_back(a: Facts, b: Facts) -> str | None:
-    """Why two texts should stay apart however high they score, if they should."""
-    if a.numbers != b.numbers:
-        return "numbers"
-    if a.negations != b.negations:
-        return "negation"
-    if a.unknown != b.unknown:
-        return "unknown words"
-    return "roles" if _roles_swapped(a.words, b.words) else None
+def _own_parts(a: Wording, b: Wording) -> tuple[str, str]:
+    """Each text without the clauses and long runs that they share. Empty if they share none.
 
-
-def guarded(a: list[str], b: list[str]) -> list[bool]:
-    """Which of some pairs would be held back."""
-    sides = (
-        [facts(text, words, []) for text, words in zip(texts, words_of(texts), strict=True)]
-        for texts in (a, b)
-    )
-    return [bool(reason) for reason in map(held_back, *sides)]
-
-
-def _roles_swapped(a: list[str], b: list[str]) -> bool:
-    """Two words trade places, or three shared words come in reverse order: x to y, y to x.
-
-    Moving a whole clause does neither.
+    A long footer would make any two texts score high.
     """
-    a, b = ([word for word in words if word not in FILLERS] for words in (a, b))
-    if len(a) == len(b):
-        moved = [k for k in range(len(a)) if a[k] != b[k]]
-        if len(moved) == 2 and [a[k] for k in moved] == [b[k] for k in moved[::-1]]:
-            between = a[moved[0] + 1 : moved[1]]
-            return not (between and SYMMETRIC.issuperset(between))
-    in_a, in_b = Counter(a), Counter(b)
-    place = {word: k for k, word in enumerate(b) if in_a[word] == in_b[word] == 1}
-    order = [place[word] for word in a if word in place and word not in SYMMETRIC]
-    highest_before = itertools.accumulate(order, max)
-    lowest_after = list(itertools.accumulate(order[::-1], min))[::-1]
-    return any(
-        high > k > low for high, k, low in zip(highest_before, order, lowest_after, strict=True)
-    )
+    own_a, own_b = _outside(a, _clauses(b)), _outside(b, _clauses(a))
+    for run in Indel.opcodes(a.words, b.words).as_matching_blocks():
+        if run.size >= SHARED_RUN:
+            first = CONTEXT if run.a or run.b else 0
+            ends_both = (run.a + run.size, run.b + run.size) == (len(own_a), len(own_b))
+            for at in range(first, run.size if ends_both else run.size - CONTEXT):
+                own_a[run.a + at] = own_b[run.b + at] = ""
+    if "" not in own_a:
+        return "", ""
+    return " ".join(filter(None, own_a)), " ".join(filter(None, own_b))
 
 
-def differing_words(kept: list[str], duplicate: list[str]) -> str:
-    """`[only in the kept row] -> [only in this one]`, or nothing if the words are the same."""
-    sides = [
-        " ".join((Counter(one) - Counter(other)).elements())
-        for one, other in ((kept, duplicate), (duplicate, kept))
-    ]
-    return "[{}] -> [{}]".format(*sides) if any(sides) else ""
+def _clauses(wording: Wording) -> list[tuple[str, ...]]:
+    groups = itertools.groupby(wording.with_pauses, lambda word: word in (PAUSE, STOP))
+    return [tuple(words) for is_pause, words in groups if not is_pause]
+
+
+def _outside(wording: Wording, clauses: list[tuple[str, ...]]) -> list[str]:
+    """A text's words, with a blank for each word of one of these clauses."""
+    shared = set(clauses)
+    return ["" if clause in shared else word for clause in _clauses(wording) for word in clause]

@@ -1,31 +1,29 @@
 """Decide which rows are duplicates.
 
-Rows are taken in order. Each is compared with the rows kept so far, and joins the best of its
-CANDIDATES best that meets the threshold and is not held back. Otherwise it is kept. So every
-duplicate names a kept row that it really matches, and nothing chains.
+Rows are taken in order. Each is compared with the rows kept so far, and joins the best one that the
+guard lets it merge with. Otherwise it is kept. So every duplicate names a kept row that it really
+matches, and nothing chains.
 """
 
-import bisect
-import functools
+import math
 import re
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from npsim.model import Model, untrained
-from npsim.nn.arrays import Floats, Ints
+from npsim.model import Model
+from npsim.nn.arrays import Ints
 from npsim.progress import progress
 from npsim.retrieval import nearest
-from npsim.retrieval.boilerplate import own_words
-from npsim.retrieval.guard import RELATED_COSINE, Facts, facts, held_back
+from npsim.retrieval.guard import Guard, Verdict
 from npsim.retrieval.nearest import Nearest
 from npsim.retrieval.shortlist import WIDE, Shortlist
-from npsim.text.words import words_of
+from npsim.text.wording import sketches
 
-CANDIDATES = 8
-SAME_DIGITS = 200  # the latest rows with the same numbers, to try when those are all held back
+CANDIDATES = 8  # A row is tried against this many neighbours, and as many twins of each kind.
 BLOCK = {False: 256, True: 24}  # rows compared with each other; by whether the head aligns tokens
+_DIGITS = re.compile(r"\d+")
 
 
 class Borderline(NamedTuple):
@@ -36,65 +34,84 @@ class Borderline(NamedTuple):
 
 
 class Merger:
+    """`threshold` is infinite if only harmless differences may merge."""
+
     def __init__(
-        self, model: Model, texts: list[str], threshold: float, guard: bool, threads: int
+        self, model: Model, texts: list[str], threshold: float, guard: Guard | None, threads: int
     ) -> None:
         self.model, self.texts, self.threshold = model, texts, threshold
         self.guard, self.threads = guard, threads
-        self.plain = untrained(model.vectors) if model.is_trained else None
         self.near_miss = min(model.thresholds.match, threshold - 0.05)
-        keys = model.keys(texts)
-        _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
-        self.blank, self.first_copy = keys == 0, firsts[copies]
-        self.distinct = np.sort(firsts[keys[firsts] != 0])
-
-        # A text with boilerplate is embedded twice: whole, and as its own words alone.
-        own = own_words([texts[row] for row in self.distinct.tolist()]) if guard else {}
-        self.own_row = np.arange(len(texts))
-        self.own_row[self.distinct[list(own)]] = len(texts) + np.arange(len(own))
-        self.own_row = self.own_row[self.first_copy]
-        self.embedded = model.embed(texts + list(own.values()), threads)
-        self.keeper, self.score = np.full(len(texts), -1), np.zeros(len(texts))
-        self.references = len(texts)  # only rows before this one can be keepers
+        # Where no score merges rows, only the nearest neighbour matters.
+        self.candidates = CANDIDATES if threshold < math.inf else 2
+        self.embedded = model.embed(texts, threads)
+        self.keeper: list[int | None] = [None] * len(texts)
+        self.score: list[float | None] = [None] * len(texts)
         self.borderline: list[Borderline] = []
-        self.facts = functools.lru_cache(50_000)(self._facts)
 
-    def among_themselves(self, exact: bool) -> tuple[list[Any], list[Any]]:
+        first_rows: dict[str, int] = {}
+        self.first_copy = [first_rows.setdefault(text, row) for row, text in enumerate(texts)]
+        self.filled = np.flatnonzero(self.embedded.texts.keys)
+        self.distinct = np.intersect1d(self.filled, list(first_rows.values())).astype(np.int64)
+        self.twin_keys = self._twin_keys()
+        self.kept_twins: dict[int, list[int]] = defaultdict(list)
+
+    def _twin_keys(self) -> dict[int, list[int]]:
+        """Twins are rows with a key in common. They are compared whatever their score.
+
+        Among form letters, a row's nearest neighbours have other numbers. So where a score can
+        merge rows, their digits are a key too.
+        """
+        keys = sketches(self.texts) if self.guard else self.embedded.texts.keys[:, None]
+        if self.guard and self.threshold < math.inf:
+            digits = [hash(tuple(_DIGITS.findall(text))) for text in self.texts]
+            keys = np.column_stack([keys, digits])
+        shared_keys = defaultdict(list)
+        for column in keys[self.distinct].T:
+            _, groups, sizes = np.unique(column, return_inverse=True, return_counts=True)
+            is_shared = sizes[groups] > 1
+            for row, key in np.column_stack([self.distinct, column])[is_shared].tolist():
+                shared_keys[row].append(key)
+        return shared_keys
+
+    def among_themselves(self, exact: bool) -> None:
         ensemble, embedded, rows = self.model.ensemble, self.embedded, self.distinct
         shortlist = self._shortlist(exact, len(rows), len(rows) ** 2 // 2)
         size = BLOCK[ensemble.needs_tokens]
+        kept: list[int] = []
         for first in progress(range(0, len(rows), size), "Comparing"):
             block = rows[first : first + size]
-            earlier = rows[:0] if shortlist else rows[:first][self.keeper[rows[:first]] < 0]
+            earlier = np.array([] if shortlist else kept, np.int64)
+            in_block = np.where(block < block[:, None], block, -1)
             outside = self._best(block, earlier, shortlist)
-            inside = nearest.rescore(
-                ensemble, embedded, block, embedded, np.where(block < block[:, None], block, -1)
-            )
-            self._settle(block, outside, inside)
+            inside = nearest.rescore(ensemble, embedded, block, embedded, in_block)
+            newly_kept = self._settle(block, [outside, inside], may_keep=True)
+            kept += newly_kept
             if shortlist:
-                shortlist.add(embedded, block[self.keeper[block] < 0], self.threads)
-        copy = (self.first_copy != np.arange(len(self.texts))) & ~self.blank
-        first = self.first_copy[copy]
-        self.score[copy] = np.where(self.keeper[first] < 0, 1, self.score[first])
-        self.keeper[copy] = np.where(self.keeper[first] < 0, first, self.keeper[first])
-        return self._results(0)
+                shortlist.add(embedded, np.array(newly_kept, np.int64), self.threads)
+        self._follow_first_copies(0, len(self.texts))
 
-    def against(self, references: int, exact: bool) -> tuple[list[Any], list[Any]]:
+    def against(self, references: int, exact: bool) -> None:
         """The first `references` texts are all kept, and the rest are compared with those alone."""
-        known = self.distinct[self.distinct < references]
-        rows = np.arange(references, len(self.texts))
-        self.references = references
+        known, rows = np.split(self.distinct, [self.distinct.searchsorted(references)])
+        for row in known.tolist():
+            self._keep(row)
         shortlist = self._shortlist(exact, len(rows), len(rows) * len(known))
         if shortlist:
             shortlist.add(self.embedded, known, self.threads)
         for first in progress(range(0, len(rows), BLOCK[False]), "Comparing"):
             block = rows[first : first + BLOCK[False]]
-            self._settle(block, self._best(block, known, shortlist))
-        copy = (self.first_copy < references) & ~self.blank  # the shortlist may have missed it
-        copy[:references] = False
-        self.keeper[copy], self.score[copy] = self.first_copy[copy], 1
-        self.borderline = [pair for pair in self.borderline if not copy[pair.row]]
-        return self._results(references)
+            self._settle(block, [self._best(block, known, shortlist)], may_keep=False)
+        self._follow_first_copies(references, references)
+
+    def _follow_first_copies(self, start: int, keepers_end: int) -> None:
+        """An exact copy goes where its first copy went, or joins it if that is a keeper."""
+        for row in self.filled[self.filled >= start].tolist():
+            first = self.first_copy[row]
+            if self.keeper[first] is not None:
+                self.keeper[row], self.score[row] = self.keeper[first], self.score[first]
+            elif first < min(row, keepers_end):
+                self.keeper[row], self.score[row] = first, 1.0
 
     def _shortlist(self, exact: bool, queries: int, pairs: int) -> Shortlist | None:
         if exact or nearest.scores_every_pair(self.model.ensemble, pairs):
@@ -104,82 +121,76 @@ class Merger:
     def _best(self, block: Ints, among: Ints, shortlist: Shortlist | None) -> Nearest:
         ensemble, embedded = self.model.ensemble, self.embedded
         if shortlist is None:
-            return nearest.exact(ensemble, embedded, block, embedded, among, CANDIDATES)
-        count = CANDIDATES * (2 if ensemble.width >= WIDE else 8)  # few columns make rough codes
+            return nearest.exact(ensemble, embedded, block, embedded, among, self.candidates)
+        count = self.candidates * (
+            2 if ensemble.width >= WIDE else 8
+        )  # few columns make rough codes
         rows = shortlist.candidates(embedded, block, count, self.threads)
         return nearest.rescore(ensemble, embedded, block, embedded, rows)
 
-    def _settle(self, block: Ints, *found: Nearest) -> None:
-        """Decide a block's rows in order, as each depends on which rows before it were kept."""
+    def _settle(self, block: Ints, found: list[Nearest], may_keep: bool) -> list[int]:
+        """Decide a block's rows in order, and return those that later rows may join."""
         rows, raw = (np.concatenate(arrays, axis=1) for arrays in zip(*found, strict=True))
-        best = self.model.calibrate(raw.max(axis=1, initial=-np.inf))
-        for k in np.flatnonzero(best >= self.near_miss):
-            row = int(block[k])
-            others, scores, reasons = self._try(row, rows[k], raw[k])
-            if self.keeper[row] < 0 and reasons.count("numbers") > CANDIDATES // 2:
-                # Form letters that differ only in their numbers have crowded out any real match.
-                alike = self._same_digits[_digits(self.texts[row])]
-                end = bisect.bisect_left(alike, min(row, self.references))
-                more = np.array([alike[max(0, end - SAME_DIGITS) : end]], np.int64)
-                self._try(
-                    row,
-                    more[0],
-                    nearest.rescore(
-                        self.model.ensemble, self.embedded, block[k : k + 1], self.embedded, more
-                    ).raw[0],
+        scores = np.where(raw > -np.inf, self.model.calibrate(raw), -np.inf)
+        is_near = scores >= self.near_miss
+        kept = []
+        has_near = np.count_nonzero(is_near, axis=1).tolist()
+        for k, row in enumerate(block.tolist()):
+            neighbours = {}
+            if has_near[k]:
+                near = zip(
+                    rows[k, is_near[k]].tolist(), scores[k, is_near[k]].tolist(), strict=True
                 )
-            if self.keeper[row] < 0 and others and scores[0] >= self.near_miss:
-                reason = reasons[0] if reasons else "near the threshold"
-                self.borderline.append(Borderline(row, others[0], scores[0], reason))
+                neighbours = {other: score for other, score in near if self.keeper[other] is None}
+            twins = self._twins(row)
+            if neighbours or twins:
+                self._decide(row, neighbours, twins)
+            if may_keep and self.keeper[row] is None:
+                self._keep(row)
+                kept.append(row)
+        return kept
 
-    def _try(self, row: int, rows: Ints, raw: Floats) -> tuple[list[int], list[float], list[str]]:
-        """Join the best kept row that will do. -> the best, their scores, and the objections"""
-        eligible = np.flatnonzero((raw > -np.inf) & (self.keeper[rows] < 0))
-        chosen = eligible[np.lexsort((rows[eligible], -raw[eligible]))[:CANDIDATES]]
-        others, scores = rows[chosen].tolist(), self.model.calibrate(raw[chosen]).tolist()
-        reasons = []
-        for other, score in zip(others, scores, strict=True):
-            if score < self.threshold:
-                break
-            if not (reason := self.guard and self._objection(row, other)):
-                self.keeper[row], self.score[row] = other, score
-                break
-            reasons.append(reason)
-        return others, scores, reasons
+    def _keep(self, row: int) -> None:
+        for key in self.twin_keys.get(row, ()):
+            self.kept_twins[key].append(row)
 
-    @functools.cached_property
-    def _same_digits(self) -> dict[str, list[int]]:
-        groups = defaultdict(list)
-        for row in self.distinct.tolist():
-            groups[_digits(self.texts[row])].append(row)
-        return groups
+    def _decide(self, row: int, neighbours: dict[int, float], twins: set[int]) -> None:
+        """Join the best row that will do, or else note the best neighbour as borderline."""
+        ranked = sorted(neighbours, key=lambda other: (-neighbours[other], other))
+        passing = [other for other in ranked[1:CANDIDATES] if neighbours[other] >= self.threshold]
+        scores = {other: neighbours[other] for other in ranked[:1] + passing}
+        if self.threshold == math.inf:  # Only a harmless twin is worth scoring.
+            twins = {other for other in twins - scores.keys() if self._is_harmless(row, other)}
+        if unscored := sorted(twins - scores.keys()):
+            scores |= self._scores(row, np.array(unscored))
+        reasons = {}
+        for other in sorted(scores, key=lambda other: (-scores[other], other)):
+            strength, reasons[other] = self._verdict(row, other, scores[other])
+            if strength >= self.threshold:
+                self.keeper[row], self.score[row] = other, scores[other]
+                return
+        if ranked:
+            best = ranked[0]
+            self.borderline.append(Borderline(row, best, scores[best], reasons[best]()))
 
-    def _objection(self, row: int, other: int) -> str | None:
-        if self.first_copy[row] == self.first_copy[other]:
-            return None
-        if reason := held_back(self.facts(row), self.facts(other)):
-            return reason
-        if self.plain and self.plain.score(self.texts[row], self.texts[other]) < RELATED_COSINE:
-            return "other words"
-        own = self.own_row[[row, other]]
-        if own.max() >= len(self.texts):
-            raw = self.model.ensemble.compare(self.embedded, own[:1], self.embedded, own[1:])
-            if self.model.calibrate(raw)[0] < self.threshold:
-                return "shared text"
-        return None
+    def _twins(self, row: int) -> set[int]:
+        """A key that many kept rows share says nothing, so it gives no twins."""
+        twins: set[int] = set()
+        for key in self.twin_keys.get(row, ()):
+            if len(self.kept_twins[key]) <= CANDIDATES:
+                twins.update(self.kept_twins[key])
+        return twins
 
-    def _facts(self, row: int) -> Facts:
-        tokenizer = self.model.vectors.tokenizer
-        (words,) = words_of([self.texts[row]], tokenizer.lower)
-        return facts(
-            self.texts[row], [word.lower() for word in words], tokenizer.unknown_among(words)
+    def _scores(self, row: int, others: Ints) -> dict[int, float]:
+        raw = self.model.ensemble.compare(
+            self.embedded, np.full_like(others, row), self.embedded, others
         )
+        return dict(zip(others.tolist(), self.model.calibrate(raw).tolist(), strict=True))
 
-    def _results(self, first: int) -> tuple[list[Any], list[Any]]:
-        keepers = [None if row < 0 else row for row in self.keeper[first:].tolist()]
-        scores = zip(keepers, self.score[first:].tolist(), strict=True)
-        return keepers, [None if keeper is None else score for keeper, score in scores]
+    def _is_harmless(self, row: int, other: int) -> bool:
+        return self._verdict(row, other, 0).strength == math.inf
 
-
-def _digits(text: str) -> str:
-    return "".join(re.findall(r"\d+", text))
+    def _verdict(self, row: int, other: int, score: float) -> Verdict:
+        if self.guard is None:
+            return Verdict(score, lambda: "near the threshold")
+        return self.guard.verdict(self.texts[other], self.texts[row], score, self.threshold)

@@ -9,7 +9,7 @@ from npsim.nn.arrays import Floats, Ints
 from npsim.nn.heads import Cosine, Manhattan
 from npsim.nn.inference import Embedded, Ensemble
 from npsim.nn.threads import run_all
-from npsim.retrieval.shortlist import Shortlist
+from npsim.retrieval.shortlist import Shortlist, can_use_faiss
 
 EXACT_PAIRS = {False: 5_000_000, True: 20_000}  # by whether the head aligns tokens, which is slow
 CANDIDATES_PER_HIT: dict[type, int] = {Cosine: 5, Manhattan: 8, Align: 25}  # measured
@@ -26,7 +26,8 @@ class Nearest(NamedTuple):
 def scores_every_pair(ensemble: Ensemble, pairs: float) -> bool:
     """A small job does. So does a learner's own head, which need not prefer close vectors."""
     head = ensemble.members[0].network.head
-    return pairs <= EXACT_PAIRS[head.needs_tokens] or type(head) not in CANDIDATES_PER_HIT
+    is_small = pairs <= EXACT_PAIRS[head.needs_tokens]
+    return is_small or type(head) not in CANDIDATES_PER_HIT or not can_use_faiss()
 
 
 def shortlisted(ensemble: Ensemble, k: int) -> int:
@@ -66,8 +67,9 @@ def exact(
     ensemble: Ensemble, queries: Embedded, asked: Ints, corpus: Embedded, among: Ints, k: int
 ) -> Nearest:
     best = Nearest(np.zeros((len(asked), 0), np.int64), np.zeros((len(asked), 0), np.float32))
-    for first in range(0, len(among), CORPUS_BLOCK):
-        rows = np.tile(among[first : first + CORPUS_BLOCK], (len(asked), 1))
+    size = max(CORPUS_BLOCK, k)  # Smaller blocks would sort the best k again and again.
+    for first in range(0, len(among), size):
+        rows = np.tile(among[first : first + size], (len(asked), 1))
         best = best_of(k, best, rescore(ensemble, queries, asked, corpus, rows))
     return best
 

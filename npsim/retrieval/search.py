@@ -1,5 +1,7 @@
 """`npsim.search`, and the index that lets a corpus be embedded once."""
 
+import dataclasses
+import itertools
 import json
 import logging
 import math
@@ -7,23 +9,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from npsim import storage
-from npsim.data.layout import Layout
-from npsim.data.output import Results, check_table_output, rounded, with_added
-from npsim.data.texts import TextSource, batched, second_source
 from npsim.errors import NpsimError, UsageError
-from npsim.files import PathLike, check_output, is_path
+from npsim.files import PathLike, is_path
 from npsim.model import Model, as_model
 from npsim.nn.arrays import Texts
 from npsim.nn.inference import Embedded
 from npsim.nn.threads import thread_count
 from npsim.progress import progress
-from npsim.retrieval.nearest import nearest, scores_every_pair
-from npsim.retrieval.shortlist import COMPRESSED_ROWS, Shortlist
+from npsim.retrieval.nearest import nearest, scores_every_pair, shortlisted
+from npsim.retrieval.shortlist import COMPRESSED_ROWS, Shortlist, can_use_faiss
+from npsim.tables.layout import Layout
+from npsim.tables.output import Results, rounded, table_format, with_added
+from npsim.tables.overwriting import writes
+from npsim.tables.table import plain_value
+from npsim.tables.texts import TextSource, batched, second_source
 from npsim.text.inputs import as_texts
 from npsim.thresholds import check_threshold
 
 QUERY_BATCH = 5000
+CANDIDATES_AT_ONCE = 2_000_000  # This bounds the memory that a large k needs.
 
 log = logging.getLogger("npsim")
 
@@ -58,27 +65,39 @@ class Index:
         threads: int | None = None,
     ) -> Any:
         """See `npsim.search`."""
-        model, threads, floor = self.model, thread_count(threads), _floor(self.model, k, threshold)
-        asked, shortlist = model.embed(as_texts(queries), threads), None
-        pairs = len(asked) * len(self)
-        if not exact and (self.shortlist or not scores_every_pair(model.ensemble, pairs)):
-            shortlist = self.shortlist or Shortlist.of(
-                model.ensemble, self.embedded, len(asked), threads
-            )
-        rows, raw = nearest(model.ensemble, asked, self.embedded, k, threads, shortlist)
-        scores = model.calibrate(raw)
-        found = (rows >= 0) & (scores >= floor)
-        kept, ends = rows[found].tolist(), found.sum(axis=1).cumsum().tolist()
-        fields = zip(
-            kept,
-            map(self.ids.__getitem__, kept),
-            map(self.texts.__getitem__, kept),
-            scores[found].tolist(),
-            strict=True,
-        )
-        flat = list(map(Hit._make, fields))
-        hits = [flat[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        floor = _floor(self.model, k, threshold)
+        hits = list(self._hits(as_texts(queries), k, floor, exact, thread_count(threads)))
         return hits[0] if isinstance(queries, str) else hits
+
+    def _hits(
+        self, queries: list[str], k: int, floor: float, exact: bool, threads: int
+    ) -> Iterator[list[Hit]]:
+        """Each query's hits, found for a block of queries at a time."""
+        ensemble = self.model.ensemble
+        asked = self.model.embed(queries, threads)
+        shortlist = None if exact else self._shortlist_for(len(asked), k, threads)
+        per_query = min(shortlisted(ensemble, k) if shortlist else k, len(self))
+        size = max(1, CANDIDATES_AT_ONCE // max(per_query, 1))
+        for first in range(0, len(asked), size):
+            block = asked.take(np.arange(first, min(first + size, len(asked))))
+            rows, raw = nearest(ensemble, block, self.embedded, k, threads, shortlist)
+            scores = self.model.calibrate(raw)
+            found = (rows >= 0) & (scores >= floor)
+            kept = rows[found].tolist()
+            ids = [plain_value(self.ids[row]) for row in kept]
+            texts = [self.texts[row] for row in kept]
+            hits = map(Hit._make, zip(kept, ids, texts, scores[found].tolist(), strict=True))
+            for count in found.sum(axis=1).tolist():
+                yield list(itertools.islice(hits, count))
+
+    def _shortlist_for(self, queries: int, k: int, threads: int) -> Shortlist | None:
+        """A shortlist gains nothing for a small job, or if it would list the whole corpus."""
+        ensemble = self.model.ensemble
+        if self.shortlist is None and scores_every_pair(ensemble, queries * len(self)):
+            return None
+        if shortlisted(ensemble, k) >= len(self):
+            return None
+        return self.shortlist or Shortlist.of(ensemble, self.embedded, queries, threads)
 
     def prepare(self, threads: int | None) -> None:
         """Build the shortlist now, if the corpus is large enough to gain from one."""
@@ -91,16 +110,18 @@ class Index:
             )
 
     def save(self, path: PathLike) -> None:
-        rows = json.dumps(
-            [self.texts, list(self.ids), self.others], ensure_ascii=False, default=str
-        )
+        ids = list(map(plain_value, self.ids))
+        others = {name: list(map(plain_value, cells)) for name, cells in self.others.items()}
+        rows = json.dumps([self.texts, ids, others], ensure_ascii=False, default=str)
         tensors = {"rows": storage.text_tensor(rows)}
         tensors |= {f"vectors.{k}": vectors for k, vectors in enumerate(self.embedded.vectors)}
         if self.shortlist:
             tensors |= self.shortlist.tensors()
-        storage.write(path, "index", {"model": self.model.fingerprint}, tensors)
+        record = {"model": self.model.fingerprint, "text_rules": self.model.vectors.tokenizer.rules}
+        storage.write(path, "index", record, tensors)
 
 
+@writes("output")
 def index(
     corpus: Any,
     model: Model | PathLike | None = None,
@@ -110,8 +131,6 @@ def index(
     **layout: Any,
 ) -> Index:
     """Embed a corpus once, to search it many times; or open an index that was saved."""
-    if output:
-        check_output(output, corpus, model)
     built = _open(corpus, as_model(model), Layout.of(layout), threads)
     built.prepare(threads)
     if output:
@@ -133,7 +152,7 @@ def _open(corpus: Any, model: Model, layout: Layout, threads: int | None) -> Ind
         for k in range(len(source.table.columns))
         if k not in (*source.text_columns, source.id_column)
     ]:
-        rows = [cells for _, cells in source.rows()]
+        rows = [cells for _, cells in source.table.rows()]
         names = with_added([], [source.table.columns[k] for k in spare])
         others = {name: [cells[k] for cells in rows] for name, k in zip(names, spare, strict=True)}
     return Index(model, texts, source.ids(len(texts)), others, model.embed(texts, threads))
@@ -145,14 +164,21 @@ def _load(path: PathLike, model: Model, threads: int | None) -> Index:
             raise NpsimError(
                 f"{path} was made with another model. Use that model, or index the corpus again."
             )
+        if record["text_rules"] != model.vectors.tokenizer.rules:
+            # Queries must be read as the corpus was.
+            vectors_then = model.vectors.with_rules(record["text_rules"])
+            model = dataclasses.replace(model, vectors=vectors_then)
         texts, ids, others = json.loads(storage.tensor_text(tensors["rows"]))
         vectors = [tensors[f"vectors.{k}"] for k in range(len(model.members))]
         if any(y.shape != (len(texts), model.ensemble.width) for y in vectors):
             raise ValueError("its vectors do not fit its texts")
+        if any(len(column) != len(texts) for column in (ids, *others.values())):
+            raise ValueError("its columns differ in length")
         tokenised = Texts.join(
             [model.tokenize(part) for part in batched(iter(texts), 20_000)] or [model.tokenize([])]
         )
-        shortlist = Shortlist.from_tensors(tensors) if "shortlist" in tensors else None
+        has_shortlist = "shortlist" in tensors and can_use_faiss()
+        shortlist = Shortlist.from_tensors(tensors, vectors) if has_shortlist else None
         return Index(model, texts, ids, others, Embedded(tokenised, vectors), shortlist)
 
 
@@ -185,6 +211,7 @@ def search(
     )
 
 
+@writes("output")
 def search_file(
     queries: Any,
     corpus: Any,
@@ -192,6 +219,7 @@ def search_file(
     k: int = 10,
     *,
     output: PathLike | None = None,
+    escape: bool = True,
     query_column: Any = None,
     threshold: Any = None,
     exact: bool = False,
@@ -200,7 +228,7 @@ def search_file(
 ) -> Results:
     """`search` for a file of queries: each keeps its columns, on a row per hit or one empty row."""
     if output:
-        check_table_output(output, queries, corpus, model)
+        table_format(output)
     if isinstance(queries, str) and queries == corpus == "-":
         raise UsageError("Only one of the queries and the corpus can be standard input.")
     model = as_model(model)
@@ -212,17 +240,19 @@ def search_file(
     added = ["rank", "match_id", "match", *(f"match_{name}" for name in opened.others), "score"]
 
     def rows() -> Iterator[list[Any]]:
-        for batch in progress(
-            batched(zip(source.rows(), source.texts(), strict=True), QUERY_BATCH), "Searching"
-        ):
+        for batch in progress(batched(source.table.rows(), QUERY_BATCH), "Searching"):
             if len(batch) == QUERY_BATCH and not exact:
                 opened.prepare(threads)
-            found = opened.search([text for _, text in batch], k, threshold, exact, threads)
-            for ((_, cells), _), hits in zip(batch, found, strict=True):
+            texts = list(map(source.text_of, batch))
+            found = opened._hits(texts, k, floor, exact, thread_count(threads))
+            for (_, cells), hits in zip(batch, found, strict=True):
                 for rank, hit in enumerate(hits, 1):
                     others = [column[hit.row] for column in opened.others.values()]
-                    yield [*cells, rank, hit.id, hit.text, *others, rounded(hit.score)]
+                    yield [*cells, rank, opened.ids[hit.row], hit.text, *others, rounded(hit.score)]
                 if not hits:
                     yield [*cells, *[None] * len(added)]
 
-    return Results(with_added(source.table.columns, added), rows).written(output)
+    results = Results(with_added(source.table.columns, added), rows, source.table.schema)
+    if output:
+        results.write(output, escape)
+    return results

@@ -1,5 +1,6 @@
 """Candidates by the distance between sentence vectors, from FAISS. The head rescores them."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,11 @@ WIDE = 200  # columns: narrower vectors lose too many neighbours if two columns 
 PIECES_PER_CODE = 8
 MOST_CODES = 512  # an ensemble's further members are left out: FAISS adds codes up in 16 bits
 ADD_BLOCK = 4096
+
+
+def can_use_faiss() -> bool:
+    """On macOS, FAISS and PyTorch each bring an OpenMP runtime, and a second one aborts Python."""
+    return sys.platform != "darwin" or "torch" not in sys.modules
 
 
 class Shortlist:
@@ -107,10 +113,21 @@ class Shortlist:
         return stored if self.edges is None else stored | {"edges": self.edges}
 
     @classmethod
-    def from_tensors(cls, tensors: Tensors) -> "Shortlist":
+    def from_tensors(cls, tensors: Tensors, vectors: list[Floats]) -> "Shortlist":
+        """The kernels check no bounds, so a stored shortlist must fit the corpus's `vectors`."""
         import faiss
 
-        return cls(faiss.deserialize_index(tensors["shortlist"]), tensors.get("edges"))
+        index: Any = faiss.deserialize_index(tensors["shortlist"])
+        edges = tensors.get("edges")
+        rows, member_width = vectors[0].shape
+        ids = faiss.vector_to_array(index.id_map)
+        if len(ids) != index.ntotal or ((ids < 0) | (ids >= rows)).any():
+            raise ValueError("its shortlist names rows that it lacks")
+        width = index.d if edges is None else len(edges)
+        unfolded = width if edges is None else edges[:, 1:].size
+        if width % member_width or width > member_width * len(vectors) or unfolded != index.d:
+            raise ValueError("its shortlist does not fit its vectors")
+        return cls(index, edges)
 
 
 def _joined(texts: Embedded, rows: Ints, width: int) -> Floats:

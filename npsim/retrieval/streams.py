@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 
 from npsim.data.benchmarks import benchmark_name, load_pairs
-from npsim.data.layout import Layout
-from npsim.data.output import Results, check_table_output, rounded, with_added
-from npsim.data.pairs import pair_table
-from npsim.data.texts import TextSource, batched, cell_text
 from npsim.errors import UsageError
-from npsim.files import PathLike, check_output, replacing
+from npsim.files import PathLike, replacing
 from npsim.model import CHUNK, Model, as_model
 from npsim.nn.arrays import Floats
 from npsim.nn.threads import thread_count
 from npsim.progress import progress
+from npsim.tables.layout import Layout
+from npsim.tables.output import Results, rounded, table_format, with_added
+from npsim.tables.overwriting import writes
+from npsim.tables.pairs import pair_table
+from npsim.tables.texts import TextSource, batched, cell_text
 from npsim.workers import workers
 
 
+@writes("output")
 def embed(
     texts: Any,
     model: Model | PathLike | None = None,
@@ -30,7 +32,7 @@ def embed(
     **layout: Any,
 ) -> tuple[int, int]:
     """Write one float32 row per text to a .npy file, and return the array's shape."""
-    if check_output(output, texts, model).suffix.lower() != ".npy":
+    if Path(output).suffix.lower() != ".npy":
         raise UsageError(f"{Path(output)}: the extension must be .npy.")
     model, source = as_model(model), TextSource(texts, Layout.of(layout))
     count, width = 0, model.encode([]).shape[1]
@@ -60,24 +62,24 @@ def _encode(texts: list[str], model: Model) -> Floats:
     return model.encode(texts, threads=1)
 
 
+@writes("output")
 def score_pairs(
     pairs: Any,
     model: Model | PathLike | None = None,
     *,
     output: PathLike | None = None,
+    escape: bool = True,
     threads: int | None = None,
     **layout: Any,
 ) -> Results:
     """The rows of a file of pairs, with a `score` column added. Labels are not needed."""
     if output:
-        check_table_output(output, pairs, model)
+        table_format(output)
     if benchmark_name(pairs):
         loaded = load_pairs(pairs, "test")
         pairs = list(zip(loaded.a, loaded.b, loaded.values.tolist(), strict=True))
-    model, (table, *sides) = (
-        as_model(model),
-        pair_table(pairs, Layout.of(layout), labelled=False)[:3],
-    )
+    model = as_model(model)
+    table, *sides, _ = pair_table(pairs, Layout.of(layout), labelled=False)
 
     def rows() -> Iterator[list[Any]]:
         for batch in progress(batched(table.rows(), 2 * CHUNK), "Scoring"):
@@ -87,4 +89,7 @@ def score_pairs(
             for (_, cells), score in zip(batch, model.score(a, b, threads).tolist(), strict=True):
                 yield [*cells, rounded(score)]
 
-    return Results(with_added(table.columns, ["score"]), rows).written(output)
+    results = Results(with_added(table.columns, ["score"]), rows, table.schema)
+    if output:
+        results.write(output, escape)
+    return results

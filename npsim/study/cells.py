@@ -1,5 +1,6 @@
 """The cells of the study: which models to train on what, and how one is run and remembered."""
 
+import functools
 import hashlib
 import json
 import logging
@@ -10,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import npsim
-from npsim.data.pairs import Pairs
 from npsim.errors import NpsimError
 from npsim.files import write_bytes
 from npsim.progress import progress, quiet
 from npsim.settings import PRESETS
 from npsim.study.published import EXAMPLES
+from npsim.tables.pairs import Pairs
 from npsim.text.vectors import Vectors
 from npsim.training.train import train
 from npsim.workers import workers
@@ -75,9 +76,7 @@ class Cell(NamedTuple):
 
     def key(self) -> str:
         """Changes with anything that could change the result."""
-        digest = hashlib.sha256(
-            repr((npsim.__version__, PRESETS, self.options, self.seed)).encode()
-        )
+        digest = hashlib.sha256(repr((_code_digest(), PRESETS, self.options, self.seed)).encode())
         digest.update(
             np.ascontiguousarray(self.vectors.table[:: len(self.vectors.table) // 500 + 1]).data
         )
@@ -86,6 +85,13 @@ class Cell(NamedTuple):
                 json.dumps([self.vectors.name, pairs.a, pairs.b, pairs.labels.tolist()]).encode()
             )
         return digest.hexdigest()[:24]
+
+
+@functools.cache
+def _code_digest() -> str:
+    """It stands for npsim's source, which may change while its version does not."""
+    sources = sorted(Path(npsim.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 def run_cells(cells: list[Cell], folder: Path, threads: int) -> Iterator[dict[str, Any]]:

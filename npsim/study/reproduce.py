@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from npsim.data.benchmarks import benchmark_name, load_pairs
-from npsim.data.layout import Layout
 from npsim.data.splits import hold_out
 from npsim.errors import NpsimError, UsageError
 from npsim.evaluation import term_frequency_cosine
-from npsim.files import PathLike, check_output, is_path, write_bytes
+from npsim.files import PathLike, is_path, write_bytes
 from npsim.metrics import grouped_pearson, pearson
 from npsim.nn.threads import thread_count
 from npsim.study import cells, published
@@ -24,6 +23,8 @@ from npsim.study.cells import Cell, Data
 from npsim.study.composition import composition_table, load_ratings
 from npsim.study.organisers import organisers_figures
 from npsim.study.report import render
+from npsim.tables.layout import Layout
+from npsim.tables.overwriting import writes
 from npsim.text.vectors import Vectors, coverage, default_vectors, load_vectors, paper_kind
 from npsim.text.words import words_of
 from npsim.training.inputs import training_pairs
@@ -34,6 +35,7 @@ HARDEST = 100
 Figures = dict[str, Any]
 
 
+@writes("output", beside=".json")
 def reproduce(
     data: Sequence[PathLike] | PathLike = (),
     *,
@@ -52,10 +54,10 @@ def reproduce(
         raise UsageError(
             f"seeds must be at least 1, and experiment among {', '.join(published.EXPERIMENTS)}."
         )
-    page = check_output(output, *names, *sources)
+    page = Path(output)
     if page.suffix.lower() != ".html":
         raise UsageError(f"{page}: the extension must be .html.")
-    as_json = check_output(page.with_suffix(".json"), *names, *sources)
+    as_json = page.with_suffix(".json")
 
     sets = [
         _load(name, Layout.of(layout), label_range)

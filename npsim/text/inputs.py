@@ -38,4 +38,6 @@ def as_text(value: Any) -> str:
         return value
     if is_missing(value):
         return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -10,7 +10,9 @@ import numpy as np
 
 from npsim.nn.arrays import Ints, Ragged, Texts
 from npsim.nn.jit import kernel
-from npsim.text.words import WordNumbers, split
+from npsim.text.scripts import Pieces
+from npsim.text.unicode import NORMALIZERS, TEXT_RULES
+from npsim.text.words import WordNumbers, split, words_of
 
 CACHED_TOKENS = 1_000_000
 END_OF_WORD = -1
@@ -67,19 +69,21 @@ def _expand(rows: Ints, begins: Ints, words: Ints, starts: Ints) -> tuple[Ints, 
 
 
 class Tokenizer:
-    """`definition` is all that a model file needs to store to rebuild one."""
+    """A model file stores `kind`, `definition` and `rules`, the version of the text rules."""
 
     kind: str
     lower = True
     unknown: int | None = None  # the row of words that have no vector of their own
 
-    def __init__(self, definition: str) -> None:
+    def __init__(self, definition: str, rules: int = TEXT_RULES) -> None:
         self.definition = definition
+        self.rules = rules
+        self.normalizer = NORMALIZERS[rules]
         # A thread takes a cache out while it works, so none is ever shared or seen half updated.
         self._idle: list[_Cache] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.definition,)
+        return type(self), (self.definition, self.rules)
 
     def clear_cache(self) -> None:
         self._idle = []
@@ -93,18 +97,43 @@ class Tokenizer:
         raise NotImplementedError
 
     def __call__(self, texts: Sequence[str], letters: bool = False) -> Texts:
+        tokens, keys = self._tokens_and_keys(texts)
+        keys &= np.iinfo(np.int64).max
+        if self.unknown is not None and self.rules > 1 and len(texts):
+            unknown = np.add.reduceat(tokens.values == self.unknown, tokens.starts[:-1], dtype=int)
+            keys[2 * unknown >= tokens.lengths] *= -1
+        return Texts(tokens, keys, self._letters(texts) if letters else None)
+
+    def _tokens_and_keys(self, texts: Sequence[str]) -> tuple[Ragged, Ints]:
         try:
             cache = self._idle.pop()
         except IndexError:
             cache = _Cache()
             cache.add(self.rows_of([""]))
-        new, words, keys = cache.numbers.read(texts, self.lower)
+        new, words, keys = cache.numbers.read(texts, self.lower, self.normalizer)
         if new:
             cache.add(self.rows_of(new[1:].decode().split(" ")))
         tokens = cache.expand(words)
         if len(cache.rows) <= 2 * CACHED_TOKENS:
             self._idle.append(cache)
-        return Texts(tokens, keys, _letters(texts, self.lower) if letters else None)
+        return tokens, keys
+
+    def _letters(self, texts: Sequence[str]) -> Ragged:
+        """Each text's bytes, with a space after each word."""
+        distinct, words, _ = split(texts, self.lower, self.normalizer)
+        spelt = np.frombuffer(b" \0".join([*distinct, b""]), np.uint8).astype(np.int32)
+        cache = _Cache()
+        cache.add(np.where(spelt == 0, END_OF_WORD, spelt))
+        return cache.expand(words)
+
+    def words(self, text: str) -> list[str]:
+        """A text's words and marks, with their letter case."""
+        return words_of([text], False, self.normalizer)[0]
+
+    def word_of_each_token(self, text: str) -> Ints:
+        """For each token of a text, the place of its word in `words(text)`."""
+        lengths = self(self.words(text)).tokens.lengths
+        return np.arange(len(lengths)).repeat(lengths)
 
     def unknown_among(self, words: Sequence[str]) -> list[str]:
         if self.unknown is None or not words:
@@ -114,23 +143,15 @@ class Tokenizer:
         return [word for word, lacks in zip(words, lacking, strict=True) if lacks]
 
 
-def _letters(texts: Sequence[str], lower: bool) -> Ragged:
-    """Each text's bytes, with a space after each word."""
-    distinct, words, _ = split(texts, lower)
-    spelt, cache = np.frombuffer(b" \0".join([*distinct, b""]), np.uint8).astype(np.int32), _Cache()
-    cache.add(np.where(spelt == 0, END_OF_WORD, spelt))
-    return cache.expand(words)
-
-
 class Wordpieces(Tokenizer):
-    """Any tokeniser of the `tokenizers` library, defined by its JSON."""
+    """A tokeniser of the `tokenizers` library, defined by its JSON, that reads word by word."""
 
     kind = "wordpieces"
 
-    def __init__(self, definition: str) -> None:
+    def __init__(self, definition: str, rules: int = TEXT_RULES) -> None:
         from tokenizers import Tokenizer as Library
 
-        super().__init__(definition)
+        super().__init__(definition, rules)
         self.library = Library.from_str(definition)
         self.library.encode_special_tokens = True  # "<s>" in a text is just text
         self.library.no_padding()
@@ -147,6 +168,40 @@ class Wordpieces(Tokenizer):
         ]
 
 
+class WholeTexts(Wordpieces):
+    """A tokeniser of the library that reads whole texts, as model2vec runs it.
+
+    It decides on letter case itself, and a word's tokens may depend on the space before it.
+    """
+
+    kind = "library"
+    lower = False
+
+    def __init__(self, definition: str, rules: int = TEXT_RULES) -> None:
+        super().__init__(definition, rules)
+        model = json.loads(definition)["model"]
+        name = model.get("unk_token")
+        self.unknown = self.library.token_to_id(name) if name else model.get("unk_id")
+
+    def _tokens_and_keys(self, texts: Sequence[str]) -> tuple[Ragged, Ints]:
+        keys = split(texts, self.lower, self.normalizer).keys
+        cache = _Cache()
+        cache.add(self.rows_of([self._plain(text) for text in texts]))
+        each_text = Ragged(np.arange(len(texts)), np.arange(len(texts) + 1))
+        return cache.expand(each_text), keys
+
+    def _plain(self, text: str) -> str:
+        return self.normalizer.normalize(text).encode(errors="replace").decode()
+
+    def word_of_each_token(self, text: str) -> Ints:
+        plain, word_ends = self._plain(text), [0]
+        for word in self.words(text):
+            word_ends.append(plain.index(word, word_ends[-1]) + len(word))
+        offsets = self.library.encode(plain, add_special_tokens=False).offsets
+        token_ends = [end for _, end in offsets] or [0]
+        return np.searchsorted(word_ends[1:-1], token_ends)
+
+
 class LlamaPieces(Wordpieces):
     """The default tokeniser. Exactly one piece of each word begins with ▁, the first.
 
@@ -155,19 +210,17 @@ class LlamaPieces(Wordpieces):
 
     kind = "llama"
 
-    def __init__(self, definition: str) -> None:
-        super().__init__(definition)
+    def __init__(self, definition: str, rules: int = TEXT_RULES) -> None:
+        super().__init__(definition, rules)
         self.library.normalizer = None  # it only writes ▁ before each word, as `rows_of` does
         self._model = self.library.model
 
     @functools.cached_property
-    def _begins_word(self) -> Ints:
-        begins = np.zeros(self.library.get_vocab_size(), bool)
-        begins[[row for piece, row in self.vocabulary().items() if piece[0] == "▁"]] = True
-        return begins
+    def pieces(self) -> Pieces:
+        return Pieces.of(self.vocabulary())
 
     def rows_of(self, words: list[str]) -> list[int] | Ints:
-        if len(words) < 200:
+        if len(words) < 200 and all(map(str.isascii, words)):
             tokenize, rows = self._model.tokenize, []
             for word in words:
                 rows += [piece.id for piece in tokenize("▁" + word)]
@@ -176,9 +229,11 @@ class LlamaPieces(Wordpieces):
         lines = ["▁" + "▁".join(words[k : k + 128]) for k in range(0, len(words), 128)]
         encoded = self.library.encode_batch_fast(lines, add_special_tokens=False)
         ids = np.concatenate([line.ids for line in encoded])
-        return np.insert(
-            ids, np.append(np.flatnonzero(self._begins_word[ids])[1:], len(ids)), END_OF_WORD
-        )
+        word_starts = np.flatnonzero(self.pieces.begins_word[ids])
+        word_ends = np.append(word_starts[1:], len(ids))
+        if self.rules > 1:
+            ids = self.pieces.hashed(ids)
+        return np.insert(ids, word_ends, END_OF_WORD)
 
 
 class WholeWords(Tokenizer):
@@ -190,18 +245,28 @@ class WholeWords(Tokenizer):
     # Splits `isn't` into `is` and `n't`, so that negation survives, and `a-b` into three.
     parts = re.compile(r"((?i:n't|'s)$|[-/'])")
 
-    def __init__(self, definition: str) -> None:
-        super().__init__(definition)
-        self.words: list[str] = json.loads(definition)
+    def __init__(self, definition: str, rules: int = TEXT_RULES) -> None:
+        super().__init__(definition, rules)
+        self.listed: list[str] = json.loads(definition)
         self.rows = self.vocabulary()
+        if rules > 1:
+            self._spell_as_texts_are()
         for word in ("n't", "cannot"):
             self.rows.setdefault(word, self.rows.get("not", 0))
         for word, row in list(self.rows.items()):
             self.rows.setdefault(word.capitalize(), row)
             self.rows.setdefault(word.upper(), row)
 
+    def _spell_as_texts_are(self) -> None:
+        """Texts are normalised, and put in lower case if the vectors have hardly any capitals."""
+        capitalised = sum(word != word.lower() for word in self.listed)
+        self.lower = capitalised <= len(self.listed) // 1000
+        for word, row in list(self.rows.items()):
+            plain = self.normalizer.normalize(word)
+            self.rows.setdefault(self.normalizer.lower(plain) if self.lower else plain, row)
+
     def vocabulary(self) -> dict[str, int]:
-        return {word: row for row, word in enumerate(self.words, 1)}
+        return {word: row for row, word in enumerate(self.listed, 1)}
 
     def rows_of(self, words: list[str]) -> list[int] | Ints:
         rows = []
@@ -221,4 +286,6 @@ class Characters(WholeWords):
         return super().rows_of([f" {word}" for word in words])
 
 
-TOKENIZERS = {kind.kind: kind for kind in (Wordpieces, LlamaPieces, WholeWords, Characters)}
+TOKENIZERS = {
+    kind.kind: kind for kind in (Wordpieces, WholeTexts, LlamaPieces, WholeWords, Characters)
+}

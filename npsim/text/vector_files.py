@@ -1,14 +1,15 @@
 """Read word2vec, GloVe and fastText files, plain or compressed."""
 
 import logging
-import zlib
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import smart_open
 
-from npsim.errors import NpsimError
+from npsim.errors import NpsimError, require_gensim
 from npsim.nn.arrays import Floats
 from npsim.progress import progress
 
@@ -33,8 +34,11 @@ def read_vectors(path: Path, wanted: set[str], max_words: int) -> dict[str, Floa
                 rows.setdefault(word.decode(), vector)
             except UnicodeDecodeError:
                 unreadable += 1
-    except (OSError, EOFError, ValueError, zlib.error, NotImplementedError) as error:
-        raise NpsimError(f"{path} cannot be read as word vectors: {error}") from error
+    except (NpsimError, MemoryError):
+        raise
+    except Exception as error:  # Each decompressor and each of gensim's readers has its own kinds.
+        reason = str(error) or "it is cut short or damaged"
+        raise NpsimError(f"{path} cannot be read as word vectors: {reason}") from error
     if not rows:
         raise NpsimError(f"{path} holds no word vectors.")
     if unreadable:
@@ -60,7 +64,7 @@ def _rows(path: Path, wanted: set[bytes], max_words: int) -> Iterator[tuple[str,
 
 def _count_numbers(line: bytes) -> int:
     """How many fields at the end of a line are numbers. The first field is always the word."""
-    fields = line.rstrip().split(b" ")[:0:-1]
+    fields = line.rstrip().replace(b"\t", b" ").split(b" ")[:0:-1]
     for count, field in enumerate(fields):
         try:
             float(field)
@@ -77,6 +81,7 @@ def _text_rows(
         if header:
             file.readline()
         for count, line in enumerate(progress(file, f"Reading {path.name}")):
+            line = line.replace(b"\t", b" ")
             if (count >= max_words and line[: line.find(b" ")] not in wanted) or line.isspace():
                 continue
             place = f"line {count + 1 + header}"
@@ -94,12 +99,19 @@ def _text_rows(
 def _binary_rows(
     path: Path, fasttext: bool, wanted: set[bytes], max_words: int
 ) -> Iterator[tuple[str, bytes, Floats]]:
+    require_gensim(f"Reading {path}")
     from gensim.models import KeyedVectors
     from gensim.models.fasttext import load_facebook_vectors
 
     log.info(f"Reading {path.name}.")
     if fasttext:
-        loaded, encoding = load_facebook_vectors(str(path)), "utf-8"
+        # gensim reads a fastText matrix from the file's descriptor, so it must be unpacked first.
+        with tempfile.TemporaryDirectory() as folder, smart_open.open(path, "rb") as packed:
+            unpacked = path if path.suffix == ".bin" else Path(folder, "vectors.bin")
+            if unpacked != path:
+                with open(unpacked, "wb") as file:
+                    shutil.copyfileobj(packed, file)
+            loaded, encoding = load_facebook_vectors(str(unpacked)), "utf-8"
     else:  # Latin-1 keeps every byte, so a word cut in mid-character cannot collide with another
         encoding = "latin-1"
         loaded = KeyedVectors.load_word2vec_format(str(path), binary=True, encoding=encoding)

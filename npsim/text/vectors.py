@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.metadata
 import json
 import os
 import re
@@ -15,19 +14,22 @@ from typing import NamedTuple
 import numpy as np
 from safetensors.numpy import load_file
 
-from npsim.errors import NpsimError
+from npsim.errors import NpsimError, require_gensim
 from npsim.nn.arrays import Floats
 from npsim.text.tokenizers import (
     Characters,
     LlamaPieces,
     Tokenizer,
+    WholeTexts,
     WholeWords,
-    Wordpieces,
 )
+from npsim.text.unicode import CURRENT, TEXT_RULES, Normalizer
 from npsim.text.words import split
 
 MAX_WORDS = 100_000
 CHARACTER_WIDTH = 50
+MOST_UNKNOWN = 0.9  # With more of the words unknown than this, the vectors are the wrong ones.
+WORDLLAMA = Path(__file__).with_name("wordllama")
 GENSIM_NAME = re.compile(r"(glove|word2vec|fasttext|conceptnet)(-[a-z0-9]+)+")
 HUB_NAME = re.compile(r"[\w-]+/[\w-]+(\.\d[\w-]*)*")
 
@@ -36,6 +38,12 @@ class Vectors(NamedTuple):
     name: str
     tokenizer: Tokenizer
     table: Floats  # one row a token
+
+    def with_rules(self, rules: int) -> "Vectors":
+        """The same vectors, read with another version of the text rules."""
+        if rules == self.tokenizer.rules:
+            return self
+        return self._replace(tokenizer=type(self.tokenizer)(self.tokenizer.definition, rules))
 
 
 def load_vectors(
@@ -65,12 +73,10 @@ def load_vectors(
 
 @functools.cache
 def default_vectors() -> Vectors:
-    """WordLlama's table and tokeniser, read without importing the package, which is slow."""
-    package = importlib.metadata.distribution("wordllama")
-    folder = Path(str(package.locate_file("wordllama")))
-    definition = (folder / "tokenizers/l2_supercat_tokenizer_config.json").read_text("utf-8")
-    table = load_file(folder / "weights/l2_supercat_256.safetensors")["embedding.weight"]
-    return Vectors("default", LlamaPieces(definition), table)
+    """WordLlama's table and tokeniser."""
+    definition = (WORDLLAMA / "l2_supercat_tokenizer_config.json").read_text("utf-8")
+    table = load_file(WORDLLAMA / "l2_supercat_256.safetensors")["embedding.weight"]
+    return Vectors("default", LlamaPieces(definition, TEXT_RULES), table)
 
 
 def paper_kind(vectors: Vectors) -> str:
@@ -103,17 +109,34 @@ class Coverage(NamedTuple):
 
 
 def coverage(vectors: Vectors, texts: Sequence[str]) -> Coverage:
-    counts = _word_counts(texts, vectors.tokenizer.lower)
+    counts = _word_counts(texts, vectors.tokenizer.lower, vectors.tokenizer.normalizer)
     unknown = vectors.tokenizer.unknown_among([word for word, _ in counts.most_common()])
     return Coverage(
         len(counts), unknown, sum(counts[word] for word in unknown) / max(counts.total(), 1)
     )
 
 
-def _word_counts(texts: Sequence[str], lower: bool = False) -> Counter[str]:
+def check_coverage(vectors: Vectors, texts: Sequence[str]) -> None:
+    """Refuse vectors that know next to no word of the texts."""
+    if vectors.tokenizer.unknown is None:
+        return
+    counts = _word_counts(texts, vectors.tokenizer.lower, vectors.tokenizer.normalizer)
+    words = [word for word in counts if word.isalpha() or not word.isascii()]
+    unknown = vectors.tokenizer.unknown_among(words)
+    if sum(map(counts.__getitem__, unknown)) > MOST_UNKNOWN * sum(map(counts.__getitem__, words)):
+        examples = ", ".join(list(vectors.tokenizer.vocabulary())[:3])
+        raise NpsimError(
+            f"{vectors.name} has a vector for hardly any word of the texts. Its words look like "
+            f"this: {examples}."
+        )
+
+
+def _word_counts(
+    texts: Sequence[str], lower: bool = False, normalizer: Normalizer = CURRENT
+) -> Counter[str]:
     counts: Counter[str] = Counter()
     for first in range(0, len(texts), 50_000):
-        distinct, of_text, _ = split(texts[first : first + 50_000], lower)
+        distinct, of_text, _ = split(texts[first : first + 50_000], lower, normalizer)
         times = np.bincount(of_text.values, minlength=len(distinct)).tolist()
         counts.update({word.decode(): n for word, n in zip(distinct, times, strict=True) if word})
     return counts
@@ -138,10 +161,14 @@ def _words(path: Path, name: str, texts: Sequence[str], max_words: int) -> Vecto
 
 
 def _model2vec(folder: Path, name: str) -> Vectors:
+    """model2vec's own layout, or that of a sentence-transformers static model."""
+    if (folder / "0_StaticEmbedding").is_dir():
+        folder /= "0_StaticEmbedding"
     try:
         tensors = load_file(folder / "model.safetensors")
-        tokenizer = Wordpieces((folder / "tokenizer.json").read_text("utf-8"))
-        table = tensors["embeddings"].astype(np.float32)
+        tokenizer = WholeTexts((folder / "tokenizer.json").read_text("utf-8"))
+        key = "embedding.weight" if "embedding.weight" in tensors else "embeddings"
+        table = tensors[key].astype(np.float32)
         if "mapping" in tensors:
             table = table[tensors["mapping"]]
         if "weights" in tensors:
@@ -150,10 +177,14 @@ def _model2vec(folder: Path, name: str) -> Vectors:
         raise NpsimError(f"{name} is not a model2vec model: {error}") from error
     if len(table) <= max(tokenizer.vocabulary().values()) or not np.isfinite(table).all():
         raise NpsimError(f"{name}: the table lacks a finite row for some tokens.")
+    if tokenizer.unknown is not None:
+        table[tokenizer.unknown] = 0  # model2vec leaves unknown tokens out of the mean.
     return Vectors(name, tokenizer, table)
 
 
 def _download(name: str) -> Path:
+    if GENSIM_NAME.fullmatch(name):
+        require_gensim(f"Downloading {name}")
     try:
         if GENSIM_NAME.fullmatch(name):
             import gensim.downloader
@@ -162,7 +193,9 @@ def _download(name: str) -> Path:
                 return Path(gensim.downloader.load(name, return_path=True))
         from huggingface_hub import snapshot_download
 
-        return Path(snapshot_download(name, allow_patterns=["model.safetensors", "tokenizer.json"]))
+        return Path(
+            snapshot_download(name, allow_patterns=["*model.safetensors", "*tokenizer.json"])
+        )
     except Exception as error:  # both libraries raise many kinds
         reason = str(error).strip().partition("\n")[0]
         raise NpsimError(f"{name} is no file here, and downloading it failed: {reason}") from error

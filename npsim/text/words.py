@@ -4,8 +4,6 @@ Tokenising is the slowest part of inference. After this pass Python sees only th
 are new, not each occurrence.
 """
 
-import functools
-import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +13,7 @@ from npsim.errors import NpsimError
 from npsim.nn.arrays import Ints, Ragged
 from npsim.nn.jit import kernel
 from npsim.text.limits import MAX_CHARACTERS
+from npsim.text.unicode import CURRENT, Normalizer
 
 MARKS = '.,;:!?()[]"'  # each is a word by itself, except between two digits
 LETTER, DIGIT, MARK, SPACE, END = range(5)
@@ -28,24 +27,11 @@ _FNV_START, _FNV_PRIME, _MIX = map(
     np.uint64, (0xCBF29CE484222325, 0x100000001B3, 0x9E3779B97F4A7C15)
 )
 
-# With NFKC, this gives one spelling to what looks alike: accents, full-width forms, quotes, spaces.
-PLAIN = {"‘": "'", "’": "'", "“": '"', "”": '"', "。": ".", "、": ",", "\ufeff": "", "\u200b": ""}
-PLAIN |= dict.fromkeys(
-    "\x85\u1680\u2028\u2029▁", " "
-)  # spaces, and the tokeniser's own mark for one
-_NFKC = functools.partial(unicodedata.normalize, "NFKC")
-
 
 class Words(NamedTuple):
     distinct: list[bytes]
     of_text: Ragged  # each text's words, as places in `distinct`; a blank text has the word b""
     keys: Ints  # as in `Texts`
-
-
-def _plain(text: str) -> str:
-    for fancy, plain in PLAIN.items():
-        text = text.replace(fancy, plain)
-    return text
 
 
 class WordNumbers:
@@ -58,36 +44,38 @@ class WordNumbers:
         self.count = 1
         self.slots = np.zeros((1024, 2), np.int64)  # an open-addressing table of (hash, number)
 
-    def read(self, texts: Sequence[str], lower: bool) -> tuple[bytes, Ragged, Ints]:
+    def read(
+        self, texts: Sequence[str], lower: bool, normalizer: Normalizer
+    ) -> tuple[bytes, Ragged, Ints]:
         """-> the new words, each after a space; each text's word numbers; `Texts.keys`"""
-        data = _as_bytes(texts, lower)
+        data = _as_bytes(texts, lower, normalizer)
         if data.count(0) > len(texts):
-            data = _as_bytes([text.replace("\0", " ") for text in texts], lower)
+            data = _as_bytes([text.replace("\0", " ") for text in texts], lower, normalizer)
         new, words, starts, keys, self.slots, self.count = _scan(
             np.frombuffer(data, np.uint8), _KINDS, self.slots, self.count
         )
         return new.tobytes(), Ragged(words, starts), keys
 
 
-def _as_bytes(texts: Sequence[str], lower: bool) -> bytes:
+def _as_bytes(texts: Sequence[str], lower: bool, normalizer: Normalizer) -> bytes:
     """Normalised, in UTF-8, with a zero after each text."""
     joined = "\0".join([*texts, ""])
     if len(joined) > MAX_CHARACTERS and (longest := max(map(len, texts))) > MAX_CHARACTERS:
         raise NpsimError(f"A text has {longest:,} characters; the limit is {MAX_CHARACTERS:,}.")
-    if joined.isascii():
-        return (joined.lower() if lower else joined).encode()
-    joined = _plain("\0".join([*map(_NFKC, texts), ""]))
-    return (joined.lower().replace("ς", "σ") if lower else joined).encode(errors="replace")
+    joined = normalizer.normalize(joined)
+    return (normalizer.lower(joined) if lower else joined).encode(errors="replace")
 
 
-def split(texts: Sequence[str], lower: bool) -> Words:
-    new, of_text, keys = WordNumbers().read(texts, lower)
+def split(texts: Sequence[str], lower: bool, normalizer: Normalizer = CURRENT) -> Words:
+    new, of_text, keys = WordNumbers().read(texts, lower, normalizer)
     return Words(new.split(b" "), of_text, keys)
 
 
-def words_of(texts: Sequence[str], lower: bool = True) -> list[list[str]]:
+def words_of(
+    texts: Sequence[str], lower: bool = True, normalizer: Normalizer = CURRENT
+) -> list[list[str]]:
     """Each text as a list of words and marks."""
-    distinct, of_text, _ = split(texts, lower)
+    distinct, of_text, _ = split(texts, lower, normalizer)
     spelt = np.array([word.decode() for word in distinct], object)[of_text.values].tolist()
     starts = of_text.starts.tolist()
     return [spelt[a:b] if spelt[a] else [] for a, b in zip(starts, starts[1:], strict=False)]

@@ -1,18 +1,19 @@
 """The dev set: it picks the epoch, says whether training helped, and sets the thresholds."""
 
-import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from npsim.data.pairs import Pairs
 from npsim.metrics import auc, bootstrap, bounded, pearson
 from npsim.nn.arrays import Floats, Ints, Texts
 from npsim.nn.inference import Ensemble
-from npsim.retrieval.guard import RELATED_COSINE, guarded
 from npsim.retrieval.ranking import rank_answers
+from npsim.tables.pairs import Pairs
 
 FEWEST_TO_JUDGE = 20  # with fewer dev pairs, no gain can be told from noise
+# If nine in ten pairs have this cosine, a model like the rival chose them, as --borderline does.
+# The rival is then at chance on them, and a worse model can beat it unless they are many.
+PICKED_COSINE, FEWEST_IF_PICKED = 0.7, 200
 CANDIDATES = 2000  # answers from the training pairs that join the dev pairs' own
 RANDOM_PAIRS = {False: 100_000, True: 4000}  # by whether the head aligns tokens, which is slow
 UNRELATED_COSINE = 0.4
@@ -24,6 +25,7 @@ class Outcome(NamedTuple):
     per_pair: Floats  # raw scores, or reciprocal ranks for matching pairs
     raw: Floats  # the raw scores to calibrate on, then their labels
     labels: Floats
+    wrong_answers: Ints | None = None  # For matching pairs, this has each query's best one.
 
 
 class Dev:
@@ -34,19 +36,12 @@ class Dev:
         if pairs.kind == "matching":
             self.texts += list(dict.fromkeys(train.b))[:CANDIDATES]
 
-    def held(self, plain: Ensemble | None, texts: Texts) -> Any:
-        """Which of an outcome's raw scores belong to pairs that dedupe's guard holds back.
-
-        `plain` is the mean of a trained model's own vectors.
-        """
-        if self.pairs.kind == "matching":
-            return False
-        unlike = plain is not None and self.run(plain, texts, 1).raw < RELATED_COSINE
-        return self._guarded | unlike
-
-    @functools.cached_property
-    def _guarded(self) -> Any:
-        return np.array(guarded(self.pairs.a, self.pairs.b), bool)
+    def sides(self, outcome: Outcome) -> tuple[list[str], list[str]]:
+        """The two texts behind each of an outcome's raw scores."""
+        if outcome.wrong_answers is None:
+            return self.pairs.a, self.pairs.b
+        wrong = [self.texts[row] for row in outcome.wrong_answers.tolist()]
+        return self.pairs.a * 2, self.pairs.b + wrong
 
     def run(self, ensemble: Ensemble, texts: Texts, threads: int) -> Outcome:
         """`texts` are `self.texts`, tokenised."""
@@ -58,7 +53,9 @@ class Dev:
         queries = ensemble.embed(texts.take(np.arange(0, 2 * count, 2)))
         ranked = rank_answers(ensemble, queries, ensemble.embed(texts.take(answers)), threads)
         raw = np.concatenate([ranked.right, ranked.best_wrong])
-        return Outcome(1 / ranked.rank, raw, np.repeat([1.0, 0.0], count))
+        return Outcome(
+            1 / ranked.rank, raw, np.repeat([1.0, 0.0], count), answers[ranked.best_wrong_row]
+        )
 
     def unrelated(self, ensemble: Ensemble, plain: Ensemble, texts: Texts) -> float:
         """The highest raw score of random dev texts that the untrained model takes as unrelated.
@@ -84,9 +81,19 @@ class Dev:
             return float(values.mean()) if len(values) else np.nan
         return {"pearson": pearson, "auc": auc}[self.metric](values, labels)
 
+    def too_few(self, rival: Outcome) -> str:
+        """Why these pairs cannot show a gain over the untrained model, if they cannot."""
+        count = len(self.pairs)
+        if count < FEWEST_TO_JUDGE:
+            return f"{count} dev pairs are too few to tell"
+        is_picked = self.metric != "mrr" and np.mean(rival.raw >= PICKED_COSINE) >= 0.9
+        if is_picked and count < FEWEST_IF_PICKED:
+            return f"{count} dev pairs that all look alike are too few; {FEWEST_IF_PICKED} would do"
+        return ""
+
     def beats(self, outcome: Outcome, rival: Outcome) -> bool:
         """Whether a model is ahead of a rival in at least 95% of resamples of the dev pairs."""
-        if len(self.pairs) < FEWEST_TO_JUDGE:
+        if self.too_few(rival):
             return False
         ahead = bootstrap(
             lambda rows: self.measure(outcome, rows) > self.measure(rival, rows), len(self.pairs)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npsim.data.pairs import Pairs
 from npsim.errors import Diverged, UsageError
 from npsim.model import Model, Trained
 from npsim.nn.arrays import Floats, Ints, Ragged, Texts, distinct
@@ -20,6 +19,7 @@ from npsim.nn.stepper import Objective, Stepper
 from npsim.nn.threads import run_all
 from npsim.progress import progress
 from npsim.settings import Settings
+from npsim.tables.pairs import Pairs
 from npsim.text.vectors import Vectors
 from npsim.training.dev import Dev, Outcome
 

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from npsim.data.benchmarks import benchmark_name, load_pairs
-from npsim.data.layout import Layout
-from npsim.data.pairs import Pairs
 from npsim.data.splits import hold_out, without
 from npsim.errors import NpsimError
 from npsim.model import untrained
@@ -18,8 +16,10 @@ from npsim.nn.ops import unit_forward
 from npsim.nn.threads import one_blas_thread
 from npsim.progress import quiet
 from npsim.settings import Settings
+from npsim.tables.layout import Layout
+from npsim.tables.pairs import Pairs
 from npsim.text.lexicons import retrofit, swap_synonym, wordnet_synonyms
-from npsim.text.vectors import Vectors, coverage, paper_kind
+from npsim.text.vectors import Vectors, check_coverage, coverage, paper_kind
 from npsim.training.epochs import repeats
 
 SAMPLE = Path(__file__).parent.parent / "data" / "sample.tsv"
@@ -148,6 +148,7 @@ def _on_principal_axes(table: Floats) -> Floats:
 
 
 def describe_vectors(vectors: Vectors, texts: list[str], preset: str | None) -> None:
+    check_coverage(vectors, texts)
     rows, width = vectors.table.shape
     note = f"Vectors: {vectors.name}, {rows:,} x {width}"
     log.info(f"{note}; {coverage(vectors, texts).describe()}.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import time
 from collections.abc import Iterator
@@ -10,15 +11,16 @@ from pathlib import Path
 import numpy as np
 
 from npsim.calibration import IDENTITY, fit_calibration
-from npsim.data.pairs import SAME, Pairs
 from npsim.errors import Interrupted
 from npsim.files import PathLike, free_name
-from npsim.model import Model, Trained, untrained
+from npsim.model import Model, Trained
 from npsim.nn.inference import Ensemble
+from npsim.retrieval.guard import Guard
 from npsim.settings import UNTRAINED, Settings, override
+from npsim.tables.pairs import SAME, Pairs
 from npsim.text.vectors import Vectors
 from npsim.thresholds import choose_thresholds
-from npsim.training.dev import FEWEST_TO_JUDGE, Dev, Outcome
+from npsim.training.dev import Dev, Outcome
 from npsim.training.epochs import Run, shown
 
 CHECKPOINT_SECONDS = 20.0
@@ -38,10 +40,12 @@ class Session:
         settings: Settings,
         threads: int,
         competes: bool,
+        own_labels: bool,
         output: PathLike | None,
     ) -> None:
         self.vectors, self.rival, self.settings = vectors, rival, settings
         self.threads, self.competes = threads, competes
+        self.own_labels = own_labels
         self.output = Path(output) if output else None
         self.checkpoint: Path | None = None
         self.saved_at = time.monotonic()
@@ -98,11 +102,7 @@ class Session:
                 log.info("On dev, this model is no better than chance.")
             model = self._trained()
         else:
-            why = (
-                scores
-                if len(dev.pairs) >= FEWEST_TO_JUDGE
-                else f"{len(dev.pairs)} dev pairs are too few to tell"
-            )
+            why = dev.too_few(outcome) or scores
             log.info(
                 f"Training did not help beyond noise ({why}), so the model is the untrained mean. "
                 "More pairs may change that."
@@ -112,8 +112,11 @@ class Session:
             )
             model = self._fitted(dataclasses.replace(self.rival, settings=settings), plain, outcome)
         threshold, expect = model.thresholds.dedupe(self.settings.precision)
+        precision = self.settings.precision
+        option = "" if model.thresholds.has_shown(precision) else f" --precision {precision:g}"
         log.info(
-            f"Thresholds: yes/no {model.thresholds.match:.3f}; dedupe {threshold:.3f}, {expect}."
+            f"Thresholds: yes/no {model.thresholds.match:.3f}; dedupe{option} {threshold:.3f}, "
+            f"{expect}."
         )
         return model
 
@@ -137,17 +140,12 @@ class Session:
         floor, nearly_equal = model.calibrate(
             np.array([unrelated, NEARLY_EQUAL[model.is_trained]])
         ).tolist()
-        plain = run.untrained(untrained(model.vectors)) if model.is_trained else None
         scores, source = model.calibrate(outcome.raw), f"{len(dev.pairs):,} dev pairs"
-        thresholds = choose_thresholds(
-            scores,
-            outcome.labels >= SAME,
-            nearly_equal,
-            source,
-            floor,
-            dev.held(plain, run.dev_texts),
-        )
-        return dataclasses.replace(model, thresholds=thresholds)
+        strengths = functools.partial(Guard(model).strengths, *dev.sides(outcome), scores)
+        same = outcome.labels >= SAME
+        thresholds = choose_thresholds(scores, same, nearly_equal, source, floor, strengths)
+        own = self.own_labels and model.is_trained and dev.pairs.kind != "matching"
+        return dataclasses.replace(model, thresholds=thresholds._replace(own=own))
 
     def _save_checkpoint(self, model: Model) -> None:
         assert self.output is not None

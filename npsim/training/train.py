@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from npsim.data.benchmarks import load_pairs
-from npsim.data.layout import Layout, take_layout
+from npsim.data.benchmarks import benchmark_name, load_pairs
 from npsim.errors import NpsimError, UsageError
-from npsim.files import PathLike, check_output, free_name, is_path
+from npsim.files import PathLike, free_name, is_path
 from npsim.model import Model, Trained, as_model, untrained
 from npsim.nn.registry import Architecture
 from npsim.nn.threads import one_blas_thread, thread_count
 from npsim.settings import Settings, override, preset_settings
+from npsim.tables.layout import Layout, take_layout
+from npsim.tables.overwriting import writes
 from npsim.text.vectors import Vectors, load_vectors
 from npsim.training.dev import FEWEST_TO_JUDGE
 from npsim.training.inputs import (
@@ -36,6 +37,7 @@ FIXED_BY_A_MODEL = {field.name for field in dataclasses.fields(Architecture)} - 
 log = logging.getLogger("npsim")
 
 
+@writes("output", "plot")
 def train(
     data: Any = None,
     *,
@@ -56,18 +58,16 @@ def train(
 
     No pair that stands in `dev`, or in any of the test sets in `avoid`, is trained on.
     `options` are the fields of `npsim.settings.Settings`, which override the preset, and those of
-    `npsim.data.layout.Layout`. With `output` the model is saved there (without `overwrite`, under
+    `npsim.tables.layout.Layout`. With `output` the model is saved there (without `overwrite`, under
     the next free name), and a long run saves its best epoch beside it now and then.
     Ctrl-C raises `Interrupted`, which holds the best epoch.
     """
     layout, threads = take_layout(options), thread_count(threads)
     pretrain = options.pop("pretrain", None)
-    for path in filter(None, (output, plot)):
-        check_output(path, data, dev, vectors, pretrain, options.get("retrofit"))
     if plot:
         from npsim.plots import check_plot
 
-        check_plot(plot, output, from_model)
+        check_plot(plot)
     start = None if from_model is None else as_model(from_model)
     if start and vectors:
         raise UsageError("A model brings its own vectors: give --from or --vectors, not both.")
@@ -102,7 +102,8 @@ def train(
         else [Trained.fresh(settings, table, (settings.seed, k)) for k in range(settings.ensemble)]
     )
 
-    session = Session(table, untrained(original), settings, threads, competes, output)
+    own_labels = data is not None and not benchmark_name(data) and not benchmark_name(dev)
+    session = Session(table, untrained(original), settings, threads, competes, own_labels, output)
     with one_blas_thread, session.saving_on_interrupt():
         for number, (pairs, held) in enumerate(stages, 1):
             if len(stages) > 1:

@@ -3,24 +3,29 @@
 import itertools
 import logging
 import math
+import os
 import shlex
+import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from npsim.data.layout import take_layout
 from npsim.errors import Diverged, NpsimError, UsageError
-from npsim.files import PathLike, check_output, is_path
-from npsim.model import Model
+from npsim.files import PathLike, is_path
+from npsim.model import Model, as_model
+from npsim.nn.registry import ENCODERS, HEADS
 from npsim.nn.threads import thread_count
 from npsim.progress import progress, quiet
 from npsim.settings import Settings, override, preset_settings
+from npsim.tables.layout import take_layout
+from npsim.tables.overwriting import writes
 from npsim.text.vectors import load_vectors
 from npsim.training.dev import FEWEST_TO_JUDGE
 from npsim.training.epochs import shown
-from npsim.training.inputs import training_pairs
+from npsim.training.inputs import augmented, training_pairs
 from npsim.training.session import PATH_SETTINGS
 from npsim.training.train import FIXED_BY_A_MODEL, train
 from npsim.workers import workers
@@ -35,6 +40,7 @@ class Tuned(NamedTuple):
     trials: list[dict[str, Any]]  # each one's settings and dev score, the best first
 
 
+@writes("output")
 def tune(
     data: Any,
     *,
@@ -54,10 +60,6 @@ def tune(
         for name, value in fixed.items()
         if value is not None and not (isinstance(value, tuple) and not value)
     }
-    if output:
-        check_output(
-            output, data, *(fixed.get(name) for name in ("dev", "vectors", "pretrain", "retrofit"))
-        )
     if isinstance(data, Iterator):
         data = list(data)
     if isinstance(data, str) and data == "-":
@@ -82,14 +84,18 @@ def tune(
             options["vectors"], pairs.texts() + dev.texts(), options.get("max_words")
         )
 
+    if "from_model" in options:
+        options["from_model"] = as_model(options["from_model"])
+    wordnet = os.fspath(options.pop("wordnet", ""))
+    pairs = augmented(pairs, override(base, {"wordnet": wordnet}), avoid)
+    shared = _Shared.of(options | {"data": pairs, "dev": dev, "avoid": avoid[1:], "augment": 0})
+
     held = set(fixed) | (FIXED_BY_A_MODEL if "from_model" in fixed else set())
     count = trials or (None if seconds else 20)
     proposals, again = itertools.tee(itertools.islice(_proposals(base, held, seed), count))
     results, deadline = [], time.monotonic() + (seconds or math.inf)
     with workers(thread_count(threads), scheduler, processes=True) as pool:
-        scores = pool.map(
-            _trial, proposals, options | {"data": pairs, "dev": dev, "avoid": avoid[1:]}
-        )
+        scores = pool.map(_trial, proposals, shared)
         for score, settings in zip(progress(scores, "Tuning", count), again, strict=False):
             results.append({"dev": score, "settings": settings})
             log.info(
@@ -129,10 +135,35 @@ def _proposals(base: Settings, fixed: set[str], seed: int) -> Iterator[dict[str,
         }
 
 
-def _trial(settings: dict[str, Any], shared: dict[str, Any]) -> float:
+class _Shared(NamedTuple):
+    """All that a trial needs, since a worker has neither our files nor our registered pieces."""
+
+    options: dict[str, Any]
+    files: dict[str, bytes]  # These are the contents of the files that options name.
+    encoders: dict[str, Any]
+    heads: dict[str, Any]
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> "_Shared":
+        paths = {name: options.get(name, "") for name in ("retrofit", "pretrain")}
+        files = {
+            name: Path(path).read_bytes()
+            for name, path in paths.items()
+            if is_path(path) and os.path.isfile(path)
+        }
+        return cls(options, files, dict(ENCODERS), dict(HEADS))
+
+
+def _trial(settings: dict[str, Any], shared: _Shared) -> float:
+    ENCODERS.update(shared.encoders)
+    HEADS.update(shared.heads)
     try:
-        with quiet():
-            history = train(**shared, **settings, threads=1).history
+        with quiet(), tempfile.TemporaryDirectory() as folder:
+            options = dict(shared.options)
+            for name, content in shared.files.items():
+                options[name] = Path(folder, f"{name}-{Path(options[name]).name}")
+                options[name].write_bytes(content)
+            history = train(**options, **settings, threads=1).history
     except Diverged:
         return math.nan
     return max((row["dev"] for row in history if not math.isnan(row["dev"])), default=math.nan)

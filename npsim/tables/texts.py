@@ -3,14 +3,15 @@
 import itertools
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from npsim.data.columns import Columns
-from npsim.data.layout import Layout, Row
-from npsim.data.tables import Table, read_table
 from npsim.errors import NpsimError
 from npsim.files import is_path
+from npsim.tables.columns import Columns
+from npsim.tables.layout import Layout
+from npsim.tables.reader import read_table
+from npsim.tables.table import Row, Table, is_filled, plain_value
 from npsim.text.inputs import as_text, as_texts
 from npsim.text.limits import MAX_CHARACTERS
 
@@ -18,7 +19,7 @@ log = logging.getLogger("npsim")
 
 
 def cell_text(table: Table, number: int, cell: Any) -> str:
-    if isinstance(cell, list | dict):
+    if isinstance(plain_value(cell), list | dict):
         raise NpsimError(f"{table.place(number)}: expected a text, not a list or an object.")
     text = as_text(cell)
     if len(text) > MAX_CHARACTERS:
@@ -33,49 +34,43 @@ class TextSource:
     """A path, "-", a data frame or a sequence of texts, as a table with a column of text."""
 
     def __init__(self, source: Any, layout: Layout) -> None:
-        self.given: list[str] | None = None  # a caller's own list: its blank texts count as rows
+        self.layout = layout
+        self.given: list[str] | None = None
         self.id_column: int | None = None
         if is_path(source) or hasattr(source, "itertuples"):
             self.table = read_table(source, layout, texts=1)
             columns = Columns(self.table, layout)
             self.text_columns, self.id_column = columns.texts(1), columns.id()
-            self.id_is_named = layout.id_column is not None
             if self.table.has_header or len(self.table.columns) > 1:
-                names = " and ".join(self.table.columns[k] for k in self.text_columns)
+                names = " and ".join(columns.names[k] for k in self.text_columns)
                 log.info(f"{self.table.name}: texts from {names}.")
         else:
-            self.given, self.text_columns = as_texts(source), [0]
-            self.table = Table("the texts", ["text"], False, lambda: iter(()), "item")
-
-    def rows(self) -> Iterator[Row]:
-        if self.given is None:
-            return self.table.rows()
-        return ((number, [text]) for number, text in enumerate(self.given, 1))
+            self.given = given = as_texts(source)
+            self.text_columns = [0]
+            self.table = Table("the texts", ["text"], False, lambda: enumerate(zip(given), 1))
 
     def texts(self) -> Iterator[str]:
-        if self.given is not None:
-            return iter(self.given)
-        table, (first, *more) = self.table, self.text_columns
-        if more:
-            return (
-                cell_text(table, n, " ".join(as_text(cells[k]) for k in self.text_columns))
-                for n, cells in table.rows()
-            )
-        return (cell_text(table, number, cells[first]) for number, cells in table.rows())
+        return map(self.text_of, self.table.rows()) if self.given is None else iter(self.given)
 
-    def ids(self, count: int) -> Any:
-        """Each row's id; or its number from 1, if no column tells all the rows apart."""
+    def text_of(self, row: Row) -> str:
+        number, cells = row
+        if len(self.text_columns) == 1:
+            return cell_text(self.table, number, cells[self.text_columns[0]])
+        return cell_text(self.table, number, " ".join(as_text(cells[k]) for k in self.text_columns))
+
+    def ids(self, count: int) -> Sequence[Any]:
+        """Each row's id, or its number from 1. Beside ids that cannot be used, it is `row 1`."""
         if self.id_column is None:
             return range(1, count + 1)
         ids, seen, name = [], set(), self.table.columns[self.id_column]
         for number, cells in self.table.rows():
             key = as_text(cells[self.id_column]).strip()
-            if not key or key in seen:
+            if (not key or key in seen) and is_filled((number, cells)):
                 problem = f"{self.table.place(number)}: the {name} {key!r} is empty or repeated"
-                if self.id_is_named:
+                if self.layout.id_column is not None:
                     raise NpsimError(f"{problem}. Pass --id-column none to number the rows.")
-                log.info(f"{problem}, so rows are named by their number.")
-                return range(1, count + 1)
+                log.info(f"{problem}, so rows are named by their number, as in `row 1`.")
+                return [f"row {k}" for k in range(1, count + 1)]
             seen.add(key)
             ids.append(cells[self.id_column])
         log.info(f"{self.table.name}: ids from {name}.")

@@ -15,7 +15,9 @@ _WORDS = dict.fromkeys(
     "yes y true t ja wahr oui vrai sí si verdadero duplicate same match".split(), 1.0
 )
 _WORDS |= dict.fromkeys("no n false f nein falsch non faux falso different".split(), 0.0)
-_WORDS |= {"not duplicate": 0.0, "no match": 0.0}
+_WORDS |= dict.fromkeys("similar paraphrase equivalent".split(), 1.0)
+_WORDS |= dict.fromkeys("unique distinct mismatch dissimilar".split(), 0.0)
+_NEGATED = re.compile(r"(not?|non)[ _-]?(a )?(duplicate|match|same|similar|paraphrase|equivalent)")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 
 
@@ -30,6 +32,8 @@ def parse_label(cell: Any) -> float | None:
     )
     if text in _WORDS:
         return _WORDS[text]
+    if _NEGATED.fullmatch(text):
+        return 0.0
     number = text.removesuffix("%").rstrip()
     if len(number) > 40 or not _NUMBER.fullmatch(number):
         return None
@@ -40,6 +44,7 @@ def parse_label(cell: Any) -> float | None:
 def settle_range(values: Any, given: Any, place: Callable[[int], str]) -> tuple[float, float]:
     """The given range, or else the labels' own, rounded outward. Refuse a label that strays."""
     if given is None:
+        _refuse_placeholder(values, place)
         low, high = _bulk(values)
         advice = "is far from the others. Mend it, or pass --label-range LOW HIGH"
     else:
@@ -49,6 +54,22 @@ def settle_range(values: Any, given: Any, place: Callable[[int], str]) -> tuple[
         raise NpsimError(f"{place(int(strays[0]))}: the label {values[strays[0]]:g} {advice}.")
     return (
         (low, high) if given else (float(math.floor(values.min())), float(math.ceil(values.max())))
+    )
+
+
+def _refuse_placeholder(values: Any, place: Callable[[int], str]) -> None:
+    """People write -1 beside grades, or any other number beside 0 and 1, for "not labelled"."""
+    distinct = set(np.unique(values).tolist())
+    others = distinct - {0, 1}
+    if {value for value in distinct if value < 0} == {-1} and len(distinct) > 2:
+        suspect = -1
+    elif len(distinct) == 3 and len(others) == 1 and not 0 < min(others) <= 5:
+        suspect = min(others)
+    else:
+        return
+    raise NpsimError(
+        f"{place(int(np.argmax(values == suspect)))}: the label {suspect:g} may mean "
+        '"not labelled". Delete such rows, or if it is a grade, pass --label-range LOW HIGH.'
     )
 
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from npsim.data.columns import Columns
-from npsim.data.labels import parse_label, settle_range
-from npsim.data.layout import Layout
-from npsim.data.tables import Table, filled, read_table
-from npsim.data.texts import cell_text
 from npsim.errors import NpsimError
 from npsim.files import is_path
+from npsim.tables.columns import Columns
+from npsim.tables.labels import parse_label, settle_range
+from npsim.tables.layout import Layout
+from npsim.tables.reader import read_table
+from npsim.tables.table import Table, is_filled
+from npsim.tables.texts import cell_text
 from npsim.text.inputs import as_text
 
 SAME = 0.7  # a graded label from here up, on the scale of 0 to 1, counts as a yes
@@ -31,6 +32,7 @@ class Pairs:
     range: tuple[float, float]
     kind: str  # "graded", "binary", or "matching" where every pair is a yes
     groups: Any = None  # (P,) each pair's category, where a benchmark is scored by category
+    range_is_known: bool = False  # It was given, and not taken from the labels themselves.
 
     def __len__(self) -> int:
         return len(self.a)
@@ -72,7 +74,8 @@ def pair_table(
         table = _table_of_rows(source)
         return table, 0, 1, 2 if len(table.columns) == 3 else None
     table = read_table(source, layout, texts=2)
-    columns, names = Columns(table, layout), table.columns
+    columns = Columns(table, layout)
+    names = columns.names
     first, second = columns.texts(2)
     label = columns.label([first, second]) if labelled else None
     taken = "" if label is None else f", labels from {names[label]}"
@@ -86,7 +89,7 @@ def read_pairs(source: Any, layout: Layout, label_range: Any = None) -> Pairs:
         return source
     table, first, second, label = pair_table(source, layout)
     a, b, values, numbers = [], [], [], []
-    for number, cells in filled(table.rows()):
+    for number, cells in filter(is_filled, table.rows()):
         value = 1.0 if label is None else parse_label(cells[label])
         if value is None:
             written = as_text(cells[label or 0]).strip()
@@ -116,7 +119,8 @@ def read_pairs(source: Any, layout: Layout, label_range: Any = None) -> Pairs:
         return Pairs(table.name, a, b, labels, (0.0, 1.0), "matching")
     low, high = settle_range(labels, label_range, lambda k: table.place(numbers[k]))
     binary = low < high and np.isin(labels, (low, high)).all()
-    return Pairs(table.name, a, b, labels, (low, high), "binary" if binary else "graded")
+    kind = "binary" if binary else "graded"
+    return Pairs(table.name, a, b, labels, (low, high), kind, None, label_range is not None)
 
 
 def _table_of_rows(source: Any) -> Table:
@@ -134,4 +138,4 @@ def _table_of_rows(source: Any) -> Table:
                 "row."
             )
     columns = ["text_a", "text_b", "label"][: len(rows[0]) if rows else 3]
-    return Table("the data", columns, False, lambda: enumerate(rows, 1), "row", positional=True)
+    return Table("the data", columns, False, lambda: enumerate(rows, 1), "row")

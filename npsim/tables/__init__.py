@@ -1,0 +1,1 @@
+"""Users' files: the one reader, the one writer, and the check that protects what is there."""

@@ -1,0 +1,252 @@
+"""Account for every difference between two texts, and name what is left over."""
+
+import itertools
+from collections import Counter
+from typing import NamedTuple
+
+from npsim.text import english
+from npsim.text.wording import PAUSE, STOP, Wording
+
+# Only these two kinds of difference may be left to a score.
+ORDINARY = ("words", "order")
+MOST_VARIANTS = 100  # With more differing words than this, no typos are looked for.
+MOVABLE_CLAUSES = 3  # Among more, a clause could come to depend on another one.
+
+
+class Difference(NamedTuple):
+    """What is left of two texts' differences once the harmless ones are gone."""
+
+    a: Wording
+    b: Wording
+    only_a: list[str]
+    only_b: list[str]
+
+    def reason(self) -> str:
+        """The gravest kind of difference that is left."""
+        a, b, only_a, only_b = self
+        if list(filter(_is_number, a.words)) != list(filter(_is_number, b.words)):
+            return "numbers"
+        if _negations_differ(a.words, b.words, only_a, only_b):
+            return "negation"
+        kinds = _kinds(a, set(only_a)) | _kinds(b, set(only_b))
+        for kind in ("units", "codes"):
+            if kind in kinds:
+                return kind
+        if list(filter(_is_symbol, a.words)) != list(filter(_is_symbol, b.words)):
+            return "symbols"
+        if _have_traded_places(a.words, b.words) or _has_reversal(a.words, b.words):
+            return "roles"
+        return "words" if only_a or only_b else "order"
+
+
+def difference(a: Wording, b: Wording) -> Difference | None:
+    """None if all that differs is harmless."""
+    if a.with_fillers == b.with_fillers or (a.words and a.words == b.words):
+        return None
+    if not (a.words and b.words):
+        return Difference(a, b, a.with_fillers, b.with_fillers)
+    a, b = _joined(a, set(b.words)), _joined(b, set(a.words))
+    only_a, only_b = left_over(a.words, b.words), left_over(b.words, a.words)
+    if variants := _variants(a, b, only_a, only_b):
+        a, b = _respelt(a, variants), _respelt(b, variants)
+        only_a, only_b = left_over(a.words, b.words), left_over(b.words, a.words)
+    if not (only_a or only_b) and _is_in_order(a, b):
+        return None
+    return Difference(a, b, only_a, only_b)
+
+
+def left_over(words: list[str], others: list[str]) -> list[str]:
+    """The words that `others` lack, or have less often."""
+    unmatched: dict[str, int] = {}
+    for word in others:
+        unmatched[word] = unmatched.get(word, 0) + 1
+    left = []
+    for word in words:
+        if unmatched.get(word):
+            unmatched[word] -= 1
+        else:
+            left.append(word)
+    return left
+
+
+def _joined(wording: Wording, others: set[str]) -> Wording:
+    """Write `log in` as one word if the other text does."""
+    if others.isdisjoint(map(str.__add__, wording.words, wording.words[1:])):
+        return wording
+    parts: list[str] = []
+    for word in wording.with_pauses:
+        whole = parts[-1] + word if parts else ""
+        if whole in others and whole.isalpha() and whole not in english.NEGATIONS:
+            parts[-1] = whole
+        else:
+            parts.append(word)
+    return _with_words(wording, parts)
+
+
+def _respelt(wording: Wording, spellings: dict[str, str]) -> Wording:
+    return _with_words(wording, [spellings.get(word, word) for word in wording.with_pauses])
+
+
+def _with_words(wording: Wording, with_pauses: list[str]) -> Wording:
+    if with_pauses == wording.with_pauses:
+        return wording
+    words = [word for word in with_pauses if word not in (PAUSE, STOP)]
+    return wording._replace(words=words, with_pauses=with_pauses)
+
+
+def _variants(a: Wording, b: Wording, only_a: list[str], only_b: list[str]) -> dict[str, str]:
+    """For each word that is an inflection or a typo of a word in the other text, one spelling."""
+    if len(only_a) + len(only_b) > MOST_VARIANTS:
+        return {}
+    variants = {}
+    for first, second in itertools.product(only_a, only_b):
+        if first[0] == second[0] and _is_variant(first, second, a, b):
+            variants[second] = first
+    return variants
+
+
+def _is_variant(first: str, second: str, a: Wording, b: Wording) -> bool:
+    if not (first + second).isalpha() or {first, second} & english.NEGATIONS:
+        return False
+    if not (english.is_inflection(first, second) or english.is_typo(first, second)):
+        return False
+    return not _is_name(first, second, a, b) and _is_english(set(a.words) - {first})
+
+
+def _is_name(first: str, second: str, a: Wording, b: Wording) -> bool:
+    """A capital makes a name, unless an everyday word has it in one text, or to open a sentence."""
+    if first in a.capitalised and second in b.capitalised:
+        at = a.with_pauses.index(first)
+        before, _, *after = [STOP, *a.with_pauses][at : at + 3]
+        if before != STOP or not after or after[0] in a.capitalised:
+            return True
+    elif not (a.capitalised.get(first) or b.capitalised.get(second, "")).istitle():
+        return False
+    return not (english.is_everyday(first) or english.is_everyday(second))
+
+
+def _is_english(words: set[str]) -> bool:
+    spelt = [word for word in words if word.isalpha()]
+    return 3 * len(english.dictionary().intersection(spelt)) >= 2 * len(spelt)
+
+
+def _is_in_order(a: Wording, b: Wording) -> bool:
+    """Sentences may come in any order, and so may the clauses of a short sentence."""
+    if a.words == b.words:
+        return True
+    if _have_traded_places(a.words, b.words):
+        return False
+    whole_a, whole_b = _clauses(a, a.with_pauses), _clauses(b, b.with_pauses)
+    return whole_a == whole_b or _sentences(a) == _sentences(b)
+
+
+def _sentences(wording: Wording) -> list[list[list[str]]]:
+    return sorted(
+        _clauses(wording, words) for words in _parts(wording, wording.with_pauses, {STOP})
+    )
+
+
+def _clauses(wording: Wording, words: list[str]) -> list[list[str]]:
+    clauses = _parts(wording, words, {PAUSE, STOP} | english.CLAUSE_OPENERS)
+    clauses = [[word for word in clause if word not in (PAUSE, STOP, "and")] for clause in clauses]
+    return sorted(clauses) if len(clauses) <= MOVABLE_CLAUSES else clauses
+
+
+def _parts(wording: Wording, words: list[str], breaks: set[str]) -> list[list[str]]:
+    """Cut before each break. A lone word, a name or a number stays with what came before it."""
+    pieces: list[list[str]] = [[]]
+    for word in words:
+        if word in breaks:
+            pieces.append([])
+        pieces[-1].append(word)
+    parts: list[list[str]] = [[]]
+    has_started = False
+    for piece in pieces:
+        stands_alone = _can_stand_alone(wording, piece)
+        if stands_alone and has_started:
+            parts.append([])
+        parts[-1] += piece
+        has_started |= stands_alone
+    return parts
+
+
+def _can_stand_alone(wording: Wording, words: list[str]) -> bool:
+    spelt = (word for word in words if word.isalpha() and word not in english.CLAUSE_OPENERS)
+    first_two = list(itertools.islice(spelt, 2))
+    is_plain = (word.isalpha() and word not in wording.capitalised for word in words)
+    return len(first_two) == 2 and any(is_plain)
+
+
+def _is_number(word: str) -> bool:
+    return word[-1].isnumeric() or word in english.NUMBER_WORDS
+
+
+def _is_symbol(word: str) -> bool:
+    return not word[0].isalnum()
+
+
+def _kinds(wording: Wording, words: set[str]) -> set[str]:
+    pairs = itertools.pairwise([STOP, *wording.words])
+    return {_kind(word, before, wording) for before, word in pairs if word in words}
+
+
+def _kind(word: str, before: str, wording: Wording) -> str:
+    if _is_number(before):
+        is_unknown = word.isascii() and (word not in english.dictionary() or word != word.lower())
+        if is_unknown or word in english.UNITS or word.removesuffix("s") in english.UNITS:
+            return "units"
+    is_letter = len(word) == 1 and "a" <= word <= "z" and word != "i"
+    is_capitals = len(word) > 1 and wording.capitalised.get(word, "").isupper()
+    if is_letter or "@" in word[1:] or "://" in word:
+        return "codes"
+    return (
+        "codes" if is_capitals and (len(word) < 5 or word not in english.dictionary()) else "words"
+    )
+
+
+def _negations_differ(a: list[str], b: list[str], only_a: list[str], only_b: list[str]) -> bool:
+    negated_a, negated_b = _negated(a), _negated(b)
+    if len(negated_a) != len(negated_b):
+        return True
+    shared = set(a) & set(b)
+    if any(x != y and {x, y} <= shared for x, y in zip(negated_a, negated_b, strict=True)):
+        return True  # The negation has moved to another word.
+    return _has_opposite(set(only_a), only_b) or _has_opposite(set(only_b), only_a)
+
+
+def _negated(words: list[str]) -> list[str]:
+    """The word that follows each negation."""
+    pairs = itertools.pairwise([*words, ""])
+    return [following for word, following in pairs if word in english.NEGATIONS]
+
+
+def _has_opposite(words: set[str], others: list[str]) -> bool:
+    """One of the others is one of the words with a prefix such as `un`."""
+    return any(
+        other.removesuffix(word) in english.NEGATING_PREFIXES
+        for other in others
+        for word in words.intersection((other[1:], other[2:], other[3:], other[4:]))
+        if len(word) > 3
+    )
+
+
+def _have_traded_places(a: list[str], b: list[str]) -> bool:
+    """Two words have, with more than `and` between them, and nothing else has changed."""
+    moved = [at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y]
+    if len(a) != len(b) or len(moved) != 2:
+        return False
+    first, second = moved
+    between = a[first + 1 : second]
+    is_list = bool(between) and english.SYMMETRIC.issuperset(between)
+    return (a[first], a[second]) == (b[second], b[first]) and not is_list
+
+
+def _has_reversal(a: list[str], b: list[str]) -> bool:
+    """Three shared words come in reverse order, as in `x to y` and `y to x`."""
+    in_a, in_b = Counter(a), Counter(b)
+    place = {word: at for at, word in enumerate(b) if in_a[word] == in_b[word] == 1}
+    order = [place[word] for word in a if word in place and word not in english.SYMMETRIC]
+    highest_before = itertools.accumulate(order, max)
+    lowest_after = reversed(list(itertools.accumulate(reversed(order), min)))
+    triples = zip(highest_before, order, lowest_after, strict=True)
+    return any(high > middle > low for high, middle, low in triples)

@@ -1,0 +1,175 @@
+"""Read a text as the words, numbers and symbols that carry its meaning.
+
+Case, spacing, sentence punctuation and fillers are left out. Any other character is kept.
+"""
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import regex
+
+from npsim.nn.arrays import Ints
+from npsim.text import english
+from npsim.text.unicode import CURRENT
+from npsim.text.words import split
+
+PAUSE, STOP = " ,", " ."  # These end a clause and a sentence. No token holds a space.
+_PAUSES = {PAUSE, STOP}
+
+_TOKEN = regex.compile(
+    r"""
+      (?P<plain>   (?: [a-zA-Z]++ (?: \ | $ | (?=[.,?!](?:\ |$)) ) )++ ) # the usual case
+    | (?P<link>    (?<!\S) [^\s@:]{1,99}+ (?: :// | @ ) \S* [\w/=] )
+    | (?P<word>    [\p{Han}\p{Hiragana}\p{Katakana}]
+                 | (?&letter)++ (?: ' (?&letter)++ )* )
+    | (?P<number>  (?: (?<![\w.]) [.,] )? \d+ (?: [.,:] \d+ )* )
+    | (?P<symbol>  [:;] -? [()] (?!\w)                            # a smiley
+                 | (?<=\d) ['"] (?<! (?<!\S) ['"] [^'"]{0,200} . ) # feet or inches, not a quotation
+                 | \( \d[\d.,]* \)                                # a negative amount
+                 | ! (?==) | (?<![\w!?]) ! (?=[\w(])              # `not` in a program
+                 | (?<!\p{L}) [-–] (?= \ ? [\d\p{Sc}] | \.\d )    # a minus or a range
+                 | (?<![\w-]) -+ (?=\w) | (?<=\w) - (?![\w-]) )   # as in -r and A-
+    | (?P<stop>    \p{Sentence_Terminal} | \n )
+    | (?P<pause>   [,;،—] | (?<=\ ) -+ \  )
+    | (?P<silent>  [-–:¿¡\p{Quotation_Mark}] )
+    | (?P<other>   [^\s\p{Cc}] )
+    (?(DEFINE) (?P<letter> [[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}]] ) )
+    """,
+    regex.VERBOSE | regex.V1,
+)
+_BRACKETS = set("()[]")
+_FORMULA = regex.compile(r"[\p{Sm}*^{]|\d ?[-/] ?[(\d]")
+
+
+class Wording(NamedTuple):
+    with_fillers: list[str]
+    words: list[str]  # These are without fillers.
+    with_pauses: list[str]  # These are the same words, with PAUSE and STOP among them.
+    capitalised: dict[str, str]  # This has the spelling of each word that may be a name.
+
+
+def read(text: str) -> Wording:
+    text = CURRENT.normalize(text)
+    spelt = _tokens(text)
+    lowered = [_lowered(token) for token in spelt]
+    has_case = not text.isupper()
+    kept = [
+        part
+        for at, word in enumerate(lowered)
+        if word not in english.FILLERS or _means_something(spelt, at, has_case)
+        for part in english.SPELLINGS.get(word) or [word.replace("'", "") or word]
+    ]
+    with_pauses = _with_plain_questions(kept)
+    capitalised = {
+        word.replace("'", ""): token
+        for word, token in zip(lowered, spelt, strict=True)
+        if token != word
+    }
+    return Wording(_unpaused(lowered), _unpaused(with_pauses), with_pauses, capitalised)
+
+
+def _tokens(text: str) -> list[str]:
+    tokens = []
+    for found in _TOKEN.finditer(text):
+        kind = found.lastgroup
+        if kind == "plain":
+            tokens += found[0].split()
+        elif kind == "stop":
+            tokens.append(STOP)
+        elif kind == "pause":
+            tokens.append(PAUSE)
+        elif kind != "silent":
+            tokens.append(found[0])
+    if _BRACKETS.isdisjoint(tokens) or _FORMULA.search(text):
+        return tokens  # In a formula, brackets have a meaning.
+    return [token for token in tokens if token not in _BRACKETS]
+
+
+@functools.lru_cache(50_000)
+def _lowered(token: str) -> str:
+    """Letter case counts only in the path of a link, and in a few units."""
+    if "://" in token:
+        scheme, _, rest = token.partition("://")
+        host, slash, path = rest.partition("/")
+        return f"{scheme}://{host}".lower() + slash + path
+    return token if token in english.CASED_UNITS else CURRENT.lower(token)
+
+
+def _unpaused(words: list[str]) -> list[str]:
+    return [word for word in words if word not in _PAUSES]
+
+
+def _means_something(spelt: list[str], at: int, has_case: bool) -> bool:
+    """`a` is no filler in `12a`, `plan a`, `take A to B` or `a few`."""
+    if spelt[at].lower() not in ("a", "an"):
+        return False
+    before = spelt[at - 1] if at else STOP
+    after = spelt[at + 1] if at + 1 < len(spelt) else STOP
+    is_capital = has_case and spelt[at].isupper() and before != STOP
+    follows_a_word = before in _PAUSES or before.isalpha()
+    is_label = before.lower() in english.LABELS or not follows_a_word
+    return is_capital or is_label or not after.isalpha() or after.lower() in ("few", "little")
+
+
+def _with_plain_questions(words: list[str]) -> list[str]:
+    """`How can I` becomes `how to`, and `why is it late` becomes `why it late`."""
+    if english.QUESTION_WORDS.isdisjoint(words):
+        return words
+    plain: list[str] = []
+    for is_pause, group in itertools.groupby(words, _PAUSES.__contains__):
+        sentence = list(group)
+        if not is_pause and sentence[0] in english.QUESTION_WORDS:
+            sentence = _with_plain_opening(sentence)
+            for auxiliary in english.AUXILIARIES.intersection(sentence[:-1]):
+                sentence.remove(auxiliary)
+        plain += sentence
+    return plain
+
+
+def _with_plain_opening(sentence: list[str]) -> list[str]:
+    for length in (4, 3, 2, 1):
+        if opening := english.OPENINGS.get(tuple(sentence[:length])):
+            return opening + sentence[length:]
+    return sentence
+
+
+# Harmless changes add, remove or replace these words, so a sketch leaves them out.
+_LOOSE = english.FILLERS.union(english.AUXILIARIES, *english.OPENINGS, *english.OPENINGS.values())
+_SKETCHED = regex.compile(r"\d+|[\p{L}']+")
+
+
+def sketches(texts: Sequence[str]) -> Ints:
+    """Three numbers for each text, of which a harmless change keeps at least one. -> (N, 3)
+
+    They stand for the text's letters, for how its words begin, and for how they end, in any order.
+    Spacing keeps the first, inflection the second, and a typo the second or the third.
+    """
+    parts = [np.zeros((0, 3), np.int64)]
+    for first in range(0, len(texts), 100_000):
+        distinct, of_text, _ = split(texts[first : first + 100_000], lower=True)
+        by_word = np.array([_sketch(word.decode()) for word in distinct], np.int64)
+        parts.append(np.add.reduceat(by_word[of_text.values], of_text.starts[:-1]))
+    return np.concatenate(parts)
+
+
+def _sketch(word: str) -> tuple[int, int, int]:
+    letters = beginnings = ends = 0
+    for found in _SKETCHED.findall(word):
+        for part in english.SPELLINGS.get(found) or [found.replace("'", "")]:
+            if part.isdigit():
+                number = _hashed(part)
+                letters, beginnings, ends = letters + number, beginnings + number, ends + number
+            elif part not in _LOOSE:
+                letters += sum(map(_hashed, part))
+                beginnings += _hashed(f"<{part[:2]}")
+                ends += _hashed(f"{part[:1]}{part[-2:]}>")
+    return letters, beginnings, ends
+
+
+@functools.lru_cache(50_000)
+def _hashed(part: str) -> int:
+    return int.from_bytes(hashlib.blake2b(part.encode(), digest_size=5).digest())
