@@ -45,10 +45,10 @@ class Guard:
             return Verdict(-math.inf, found.reason)
         if self.model.vectors.tokenizer.unknown_among(found.only_a + found.only_b):
             return Verdict(-math.inf, lambda: "unknown words")
-        if self.plain and self.plain.score(a, b) < RELATED_COSINE:
+        own = _own_parts(found.a, found.b)
+        if self.plain and self.plain.score(*own or (a, b)) < RELATED_COSINE:
             return Verdict(-math.inf, lambda: "other words")
-        own_a, own_b = _own_parts(found.a, found.b)
-        if own_a and own_b and (own_score := self.model.score(own_a, own_b)) < score:
+        if own and (own_score := self.model.score(*own)) < score:
             return Verdict(own_score, lambda: "shared text")
         return Verdict(score, found.reason)
 
@@ -60,8 +60,8 @@ class Guard:
         return np.array([self.verdict(*pair, lowest).strength for pair in pairs])
 
 
-def _own_parts(a: Wording, b: Wording) -> tuple[str, str]:
-    """Each text without the clauses and long runs that they share. Empty if they share none.
+def _own_parts(a: Wording, b: Wording) -> tuple[str, str] | None:
+    """Each text without the clauses and long runs that they share. None if that is no help.
 
     A long footer would make any two texts score high.
     """
@@ -72,8 +72,8 @@ def _own_parts(a: Wording, b: Wording) -> tuple[str, str]:
             ends_both = (run.a + run.size, run.b + run.size) == (len(own_a), len(own_b))
             for at in range(first, run.size if ends_both else run.size - CONTEXT):
                 own_a[run.a + at] = own_b[run.b + at] = ""
-    if "" not in own_a:
-        return "", ""
+    if all(own_a) or not (any(own_a) and any(own_b)):
+        return None
     return " ".join(filter(None, own_a)), " ".join(filter(None, own_b))
 
 

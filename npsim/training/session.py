@@ -113,9 +113,9 @@ class Session:
             model = self._fitted(dataclasses.replace(self.rival, settings=settings), plain, outcome)
         threshold, expect = model.thresholds.dedupe(self.settings.precision)
         precision = self.settings.precision
-        option = "" if model.thresholds.has_shown(precision) else f" --precision {precision:g}"
+        when = "" if model.thresholds.has_shown(precision) else f" (with --precision {precision:g})"
         log.info(
-            f"Thresholds: yes/no {model.thresholds.match:.3f}; dedupe{option} {threshold:.3f}, "
+            f"Thresholds: yes/no {model.thresholds.match:.3f}; dedupe {threshold:.3f}{when}, "
             f"{expect}."
         )
         return model
