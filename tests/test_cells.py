@@ -113,6 +113,19 @@ def test_an_encoding_is_found(encoding, text, write):
             ["good"] * 2,
         ),
         ("a.txt", "10:01,5 disk full\n10:02,7 disk ok\n", ["10:01,5 disk full", "10:02,7 disk ok"]),
+        (
+            "a.csv",
+            "it is lost\nit is late\n\nFeedback\nit is slow\n",
+            ["it is lost", "it is late", "", "Feedback", "it is slow"],
+        ),
+        (
+            "a.csv",
+            "my card is lost\nhi,where is it\nok,it crashed\n",
+            ["my card is lost", "hi,where is it", "ok,it crashed"],
+        ),
+        ("a.csv", 'id, text\n1, "it is lost, help"\n', ["it is lost, help"]),
+        ("a.txt", "name\ttext\nAnn\tit is lost\n", ["it is lost"]),
+        ("a.json", '{"text": "red bus", "tags": ["a", "b"]}', ["red bus"]),
         ("a.txt", "one\n\nthree\n", ["one", "", "three"]),
         ("a.json", '{"count": 1, "items": [{"text": "red bus"}]}', ["red bus"]),
     ],
@@ -174,7 +187,7 @@ def test_parquet_keeps_its_schema_and_values(here):
             "price": pa.array([decimal.Decimal("1.10")] * 2),
             "at": pa.array([1, 10**18 + 1], pa.timestamp("ns", "UTC")),
             "kind": pa.array(["b", "a"]).dictionary_encode(),
-            "tags": pa.array([[1.5], []], pa.list_(pa.float32())),
+            "tags": pa.array([[1.5], None], pa.list_(pa.float32())),
         }
     )
     pq.write_table(table, "t.parquet")
@@ -229,6 +242,29 @@ def test_labels_that_were_filled_in_are_not_written_over(run, write):
     rows[1][4] = "no"
     write("b.csv", rows)
     assert "holds labels" in run(*command, status=1).stderr and read_csv("b.csv") == rows
+
+
+def test_labels_in_a_carried_column_count_as_filled_in_only_if_the_input_lacks_them(run, write):
+    command = "dedupe", write("t.csv", "id,text,label\n1,red bus,yes\n2,a van,\n"), "-o", "out.csv"
+    run(*command)
+    run(*command)
+    write("out.csv", "id,text,label\n1,red bus,yes\n2,a van,no\n")
+    assert "holds labels" in run(*command, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "option"),
+    [
+        ("t.tsv", 'id\ttext\tnote\n1\t"Hello\n2\tplain\tx\n3\tsize 5"\ty\n', "--separator"),
+        (
+            "t.csv",
+            "id,subject,problem description\n1,Help,it is lost\n2,Help,it is late\n",
+            "--text-column",
+        ),
+    ],
+)
+def test_rows_are_not_lost_to_a_guess(name, content, option, run, write):
+    assert option in run("dedupe", write(name, content), status=1).stderr
 
 
 def test_a_line_past_the_limit_is_refused_before_it_is_all_in_memory(write):

@@ -3,6 +3,7 @@
 import logging
 import pickle
 import re
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -28,6 +29,14 @@ GRAVE = [
     ("Voucher QWKZTR was refused", "Voucher QWZKTR was refused", "codes"),
     ("See https://example.org/aB", "See https://example.org/Ab", "codes"),
     ("Write to a.b@example.org", "Write to ab@example.org", "codes"),
+    ("GET /api/order gave an error", "GET /api/orders gave an error", "codes"),
+    ("Pay at www.example.com now", "Pay at www.exammple.com now", "codes"),
+    ("table user_order is missing", "table user_orders is missing", "codes"),
+    ("每天服用5毫克", "每天服用5克", "units"),
+    ("solve x - y for me", "solve x y for me", "symbols"),
+    ("No refund is needed", "No, refund is needed", "symbols"),
+    ("He was notable there", "He was not able there", "negation"),
+    ("Ann paid Bob", "Ann was paid by Bob", "roles"),
     ("Warn if load >= limit", "Warn if load <= limit", "symbols"),
     ("stop when total != limit", "stop when total = limit", "symbols"),
     ("total = (x + y) * z", "total = x + (y * z)", "symbols"),
@@ -55,6 +64,14 @@ ORDINARY = [
     ),
     ("necesito cambiar la parte rota", "necesito cambiar la parts rota"),
     ("the", "please"),
+    ("Order for Mr. Wood is late", "Order for Mr. Woods is late"),
+    ("the nurse called about john smith", "the nurse called about john smyth"),
+    ("Where is my booking", "Where is my book"),
+    ("Schalte das Licht an bitte", "Schalte das Licht bitte"),
+    (
+        "Was it tested? Yes it was. Was it sold? No it was not.",
+        "Was it tested? No it was not. Was it sold? Yes it was.",
+    ),
 ]
 HARMLESS = [
     ("Where is my parcel?", "  WHERE is\u00a0my par\u00adcel"),
@@ -70,6 +87,8 @@ HARMLESS = [
     ("Take 5mg a day", "take 5 mg a day"),
     ("我的包裹在哪里？", "我的 包裹在哪里"),
     ("Где моя посылка?", "ГДЕ МОЯ ПОСЫЛКА"),
+    ("พัสดุ ของฉัน อยู่ ที่ไหน", "พัสดุของฉันอยู่ที่ไหน"),
+    ("You'll get it (ann@example.org)", "you will get it ann@example.org"),
     ("STRASSE GESPERRT", "Straße gesperrt"),
 ]
 
@@ -146,7 +165,7 @@ CHANGES = [
     lambda text: text.replace(" ", "  "),
     lambda text: text.replace("e", "e\u200b"),
     lambda text: text.replace(" the ", " "),
-    lambda text: text.replace(", ", " ") + "!",
+    lambda text: text.replace(", but", " but") + "!",
     lambda text: f"Please, {text}",
 ]
 
@@ -158,6 +177,15 @@ def test_harmless_changes_merge_two_texts(data, changes, documents):
     for change in changes:
         changed = change(changed)
     assert npsim.dedupe([text, changed]).kept == [0]
+
+
+def test_log_lines_with_the_same_digits_in_another_order_find_their_copies():
+    lines = [
+        f"Transfer {a} {b} {c} {d} is late for customer orders"
+        for a, b, c, d in permutations("1234")
+    ]
+    copies = [line.upper().replace("CUSTOMER ORDERS", "cstomer order") for line in lines]
+    assert npsim.dedupe(lines + copies).duplicate_of == [None] * 24 + list(range(24))
 
 
 def test_the_borderline_file_names_the_words_and_the_note_names_the_option(run, write):

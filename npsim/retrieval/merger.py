@@ -59,11 +59,11 @@ class Merger:
     def _twin_keys(self) -> dict[int, list[int]]:
         """Twins are rows with a key in common. They are compared whatever their score.
 
-        Among form letters, a row's nearest neighbours have other numbers. So where a score can
-        merge rows, their digits are a key too.
+        Among form letters, a row's nearest neighbours have other numbers. So their digits are a
+        key too.
         """
         keys = sketches(self.texts) if self.guard else self.embedded.texts.keys[:, None]
-        if self.guard and self.threshold < math.inf:
+        if self.guard:
             digits = [hash(tuple(_DIGITS.findall(text))) for text in self.texts]
             keys = np.column_stack([keys, digits])
         shared_keys = defaultdict(list)

@@ -52,6 +52,10 @@ class Columns:
         surest = self._called(PAIR_NAME)
         if count == 1:
             surest = self._called("questions?") if self._called("answers?") else set()
+        if count == 1 and len(named) == 1 and not surest:
+            # Beside `subject`, a longer `problem description` may be the real text.
+            shortest = min(map(self._length, named & {*wordy}), default=0)
+            named |= {k for k in wordy if self._hints_at_text(k) and self._length(k) > shortest}
         if len(named) >= count:
             by_name = [[k for k in wordy if k in names] for names in (surest, named)]
             if count == 1 or by_name[1]:
@@ -110,6 +114,10 @@ class Columns:
 
     def _mostly(self, k: int, *kinds: str) -> bool:
         return 2 * sum(kind_of(cell) in kinds for cell in self.cells[k]) > len(self.cells[k])
+
+    def _hints_at_text(self, k: int) -> bool:
+        words = re.findall(r"[a-z]+", self.names[k].lower())
+        return any(TEXT_NAME.fullmatch(word) or word in ("note", "notes") for word in words)
 
     def _length(self, k: int) -> float:
         return sum(map(len, self.cells[k])) / len(self.cells[k])

@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from npsim.errors import NpsimError
@@ -39,31 +39,41 @@ def delimited_rows(
         if plain:
             return None
         separator = NO_SEPARATOR
-    quoted = separator not in ("\t", NO_SEPARATOR) or _quotes_hold(lines, separator)
-    return lambda: _rows(name, lines(), separator, quoted, skip)
+    quoted = separator not in ("\t", NO_SEPARATOR) or _quotes_hold(name, lines, separator, layout)
+    dialect = _dialect(separator, quoted)
+    # Where the header has a space after every separator, that space is a part of the separator.
+    first_rows = itertools.islice(_rows(name, lines(), dialect | {"strict": False}, skip), 1)
+    for _, cells in first_rows:
+        is_spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
+        names = [(1, [cell.strip() for cell in cells])]
+        dialect["skipinitialspace"] = is_spaced and signs_of(names, layout).is_header
+    return lambda: _rows(name, lines(), dialect, skip)
 
 
 def _find_separator(name: str, lines: list[str], layout: Layout, texts: int, plain: bool) -> str:
     """It is the one that gives the earliest header, or else splits most rows alike."""
     readings = {
-        separator: sample(enumerate(_reader(lines, separator, separator != "\t", False), 1))
+        separator: sample(
+            enumerate(csv.reader(lines, **_dialect(separator, separator != "\t", False)), 1)
+        )
         for separator in SEPARATORS
     }
-    text = re.sub(r"\d[,;]\d|[,;] ", "", "".join(lines))
-    in_prose = [separator for separator in ",;" if separator not in text]
+    text = re.sub(r"\d[,;]\d|[,;|] ", "", "".join(lines))
+    in_prose = [separator for separator in ",;|" if separator not in text]
     header_lines = {}
     for separator, top in readings.items():
         at = header_row(top, layout) if top else None
         if at is not None and len(top[at][1]) > 1:
-            needed = 2 if plain or separator in in_prose else 1
-            if signs_of(top[at:], layout).header >= needed:
+            needed = 2 if (plain and separator != "\t") or separator in in_prose else 1
+            fits = at == 0 or _is_even(top[at:], separator, 2)
+            if fits and signs_of(top[at:], layout).header >= needed:
                 header_lines[separator] = top[at][0]
     if header_lines:
         return min(header_lines, key=header_lines.__getitem__)
     first_line = [(1, [line.strip()]) for line in lines if line.strip()][:1]
     if texts == 1 and (plain or not first_line or signs_of(first_line, layout).is_header):
         return "none"
-    even = [separator for separator, top in readings.items() if _is_even(top, separator)]
+    even = [separator for separator, top in readings.items() if _is_even(top, separator, texts)]
     likely = [separator for separator in even if separator not in in_prose]
     if len(likely) > 1 and likely[0] != "\t":
         choices = " or ".join(map(repr, likely))
@@ -71,35 +81,48 @@ def _find_separator(name: str, lines: list[str], layout: Layout, texts: int, pla
     return next(iter(likely or (even if texts == 2 else [])), "none")
 
 
-def _is_even(top: Top, separator: str) -> bool:
-    """Most rows have the same number of cells. A tab is no part of prose, so any number will do."""
+def _is_even(top: Top, separator: str, texts: int) -> bool:
+    """Most rows have the same number of cells. A tab is no part of prose, so any number will do.
+
+    Single texts need no separator, so there every row must agree, but for a title above a gap.
+    """
     widths = Counter(separator == "\t" or len(cells) for _, cells in top if len(cells) > 1)
-    return 2 * max(widths.values(), default=0) > len(top)
+    agreeing = max(widths.values(), default=0)
+    if texts == 2 or separator == "\t":
+        return 2 * agreeing > len(top)
+    has_title = len(top) > 1 and top[1][0] > top[0][0] + 1
+    return agreeing >= max(1, len(top) - has_title)
 
 
-def _reader(lines: Iterable[str], separator: str, quoted: bool, strict: bool = True) -> Any:
-    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    return csv.reader(lines, delimiter=separator, quoting=quoting, strict=strict)
+def _dialect(separator: str, quoted: bool, strict: bool = True) -> dict[str, Any]:
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    return {"delimiter": separator, "quoting": quoting, "strict": strict}
 
 
-def _quotes_hold(lines: Lines, separator: str) -> bool:
+def _quotes_hold(name: str, lines: Lines, separator: str, layout: Layout) -> bool:
     """In most tab-separated files a quote is plain text, but Excel and pandas quote as in CSV.
 
-    Quotes count if the whole file is valid with them, unless they would join lines that are rows.
+    Quotes count if the whole file is valid with them, unless they would swallow rows.
     """
     try:
-        reader = _reader(lines(), separator, True)
-        joins_lines = sum(1 for _ in reader) < reader.line_num
+        cells = itertools.chain.from_iterable(csv.reader(lines(), **_dialect(separator, True)))
+        swallowing = sum(separator in cell and "\n" in cell for cell in cells)
     except csv.Error:
         return False
-    tabs = {line.count("\t") for line in lines() if line.strip("\r\n")} if joins_lines else {0}
-    return len(tabs) > 1 or tabs == {0}
+    if not swallowing:
+        return True
+    if len({line.count("\t") for line in lines() if line.strip("\r\n")}) == 1:
+        return False
+    if layout.separator:
+        return True
+    raise NpsimError(
+        f"{name}: quotes enclose what look like several rows. If they are one cell, pass "
+        "--separator tab. Otherwise give each row all its tabs."
+    )
 
 
-def _rows(
-    name: str, lines: Iterator[str], separator: str, quoted: bool, skip: int
-) -> Iterator[Row]:
-    reader = _reader(itertools.islice(lines, skip, None), separator, quoted)
+def _rows(name: str, lines: Iterator[str], dialect: dict[str, Any], skip: int) -> Iterator[Row]:
+    reader = csv.reader(itertools.islice(lines, skip, None), **dialect)
     number = 1 + skip
     try:
         for cells in reader:

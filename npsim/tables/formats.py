@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from npsim.errors import NpsimError, missing_extra
-from npsim.tables.contents import Contents, check_size
+from npsim.tables.contents import MAX_LINE, Contents, check_size
 from npsim.tables.table import Row, RowSource, Table, Typed
 
 
@@ -95,9 +95,14 @@ def parquet_table(contents: Contents) -> Table:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             check_size(contents.name, sum(group.total_byte_size for group in groups))
             yield file.schema_arrow
-            for batch in file.iter_batches(4096):
+            # Batches are small, as a small file may unpack to very long texts.
+            for batch in file.iter_batches(32):
+                if batch.nbytes > 4 * MAX_LINE:
+                    raise ValueError(
+                        f"32 of its rows are over the limit of {4 * MAX_LINE:,} bytes."
+                    )
                 yield from zip(*map(cells_of, batch.columns), strict=True)
-        except (pyarrow.ArrowException, OSError, ValueError) as error:
+        except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
             raise NpsimError(f"{contents.name} cannot be read as Parquet: {error}") from error
 
     def rows() -> Iterator[Row]:
@@ -137,6 +142,8 @@ def _listed_items(name: str, text: str) -> list[Any] | None:
         return None
     if isinstance(document, list):
         return document
+    if isinstance(document.get("text"), str):
+        return [document]
     nested = [key for key, value in document.items() if isinstance(value, list | dict)]
     lists = [document[key] for key in nested if isinstance(document[key], list)]
     if nested and len(lists) != 1:

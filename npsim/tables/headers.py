@@ -9,7 +9,7 @@ from npsim.tables.labels import parse_label
 from npsim.tables.layout import ID_NAME, LABEL_NAME, PAIR_NAME, TEXT_NAME, Layout, squeezed
 
 TITLE_ROWS = 12
-_CODE = re.compile(r"[!-~]*[\d@][!-~]*|[\d\W]+([T ][\d\W]+)?([AP]M|Z)?", re.ASCII)
+_CODE = re.compile(r"[!-~]*([\d@]|://)[!-~]*|[\d\W]+([T ][\d\W]+)?([AP]M|Z)?", re.ASCII)
 _EVERYDAY = set("a b y no first second left right same match gold positive".split())
 _MISSING = set("na nan none null unknown tbd".split())
 
@@ -20,7 +20,7 @@ def kind_of(cell: str) -> str:
     """A `code` is an id, an address or a date."""
     if parse_label(cell) is not None:
         return "yes/no" if cell[0].isalpha() else "number"
-    is_code = len(cell) < 80 and re.search(r"[\d@]", cell) and _CODE.fullmatch(cell)
+    is_code = re.search(r"[\d@]|://", cell) and _CODE.fullmatch(cell)
     return "code" if is_code else "text"
 
 
@@ -81,10 +81,15 @@ def header_row(top: Top, layout: Layout) -> int | None:
             return at
     # A title with a comma has several cells. An empty row and two clear names must set it apart.
     for at in range(1, len(filled)):
-        if top[at][0] > top[at - 1][0] + 1 and max(filled[:at]) <= filled[at]:
-            signs = signs_of(top[at:], layout)
-            if signs.is_header and signs.header >= min(2, filled[at]):
-                return at
+        above = [cell for _, cells in top[:at] for cell in cells]
+        if any("\n" in cell or "\r" in cell or _known_name(cell) for cell in above):
+            break
+        is_set_apart = top[at][0] > top[at - 1][0] + 1 and (
+            at == 1 or max(filled[:at]) < filled[at]
+        )
+        has_names = sum(map(_known_name, top[at][1])) >= 2
+        if is_set_apart and has_names and signs_of(top[at:], layout).is_header:
+            return at
     return None
 
 

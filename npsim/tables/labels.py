@@ -61,8 +61,9 @@ def _refuse_placeholder(values: Any, place: Callable[[int], str]) -> None:
     """People write -1 beside grades, or any other number beside 0 and 1, for "not labelled"."""
     distinct = set(np.unique(values).tolist())
     others = distinct - {0, 1}
-    if {value for value in distinct if value < 0} == {-1} and len(distinct) > 2:
-        suspect = -1
+    negative = {value for value in distinct if value < 0}
+    if negative and negative <= {-1, -9, -99, -999} and len(distinct) > 2:
+        suspect = max(negative)
     elif len(distinct) == 3 and len(others) == 1 and not 0 < min(others) <= 5:
         suspect = min(others)
     else:

@@ -119,11 +119,13 @@ def write_text(
 
 
 _FORMULA_START = re.compile(r"\s*[=+\-@＝＋－＠]")
-_CALL = re.compile(
-    r"[^\W\d][\w.]{0,40}\((?!s\))|\b[A-Z][A-Z.\d]{1,40} +\(|\|[^!]{0,999}!|![$A-Z]+\d"
+_CALL = re.compile(r"[^\W\d][\w.]{0,40}\((?!s\))|^.[^\W\d][\w.]{0,40} +\([^ )]*\)$")
+_LINK = re.compile(r"\|[^!]{0,999}!|\S![$A-Za-z]{1,4}\$?\d")
+_PHONE_OR_NUMBER = re.compile(
+    r"\+\(?\d[\d ()./-]{5,}([/,;] ?\+[\d ()./-]+|(x|ext)\.? ?\d+)?"
+    r"|[+-]\s*[\d.,]+([eE][+-]?\d+)?%?|- \w+"
 )
-_PHONE_OR_NUMBER = re.compile(r"\+\(?\d[\d ()./-]{5,}|[+-]\s*[\d.,]+([eE][+-]?\d+)?%?")
-_OPERAND = r'[\d.]+%?|\$?[A-Za-z]{1,3}\$?\d+|"[^"]*"'
+_OPERAND = r'[\d.]+(?:[eE]\d+)?%?|\$?[A-Za-z]{1,3}\$?\d+|"[^"]*"'
 _ARITHMETIC = re.compile(rf"([-+*/^&=<>:()\s]++({_OPERAND}))++[)\s]*")
 
 
@@ -132,7 +134,7 @@ def is_formula(cell: str) -> bool:
     a link to another program, or arithmetic.
     """
     text = cell.strip()
-    if text.startswith(("=", "＝")) or _CALL.search(text):
+    if text.startswith(("=", "＝")) or _CALL.search(text) or _LINK.search(text):
         return True
     return not _PHONE_OR_NUMBER.fullmatch(text) and bool(_ARITHMETIC.fullmatch(text))
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -11,11 +12,14 @@ from typing import Any, TypeVar, cast
 from npsim.errors import NpsimError, UsageError
 from npsim.files import check_writable, free_name, is_path
 from npsim.progress import quiet
+from npsim.tables.labels import parse_label
 from npsim.tables.layout import Layout, squeezed
 from npsim.tables.output import FORMATS
 from npsim.tables.reader import read_table
 from npsim.tables.table import Table
 from npsim.text.inputs import as_text
+
+_LABEL = re.compile("labels?|(is)?duplicate|is(match|same|similar|paraphrase)")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -86,21 +90,32 @@ def _has_own_labels(path: Path, inputs: list[Any]) -> bool:
     if Path(path.name.lower().removesuffix(".gz")).suffix not in FORMATS:
         return False
     with quiet():
-        for table in _tables_in(path):
-            labels = [k for k, name in enumerate(table.columns) if squeezed(name) == "label"]
-            if labels and _is_filled(table, labels):
-                read = (found.columns for source in inputs for found in _tables_in(source))
-                carried = (len(names) for names in read if names == table.columns[: len(names)])
-                if max(labels) >= max(carried, default=0):
-                    return True
-    return False
+        tables = list(_tables_in(path))
+        if not any(map(_label_columns, tables)):
+            # A borderline file that was edited by hand may be unreadable, and still hold labels.
+            with open(path, "rb") as file:
+                return re.search(rb"label.{1,3}model_score", file.read(4096)) is not None
+        try:
+            filled = {label for table in tables for label in _labels(table)}
+            for source in inputs if filled else []:
+                filled -= {label for table in _tables_in(source) for label in _labels(table)}
+        except NpsimError:
+            return True
+    return bool(filled)
 
 
-def _is_filled(table: Table, columns: list[int]) -> bool:
-    try:
-        return any(as_text(cells[k]).strip() for _, cells in table.rows() for k in columns)
-    except NpsimError:  # A file that was edited by hand may be broken, and still hold labels.
-        return True
+def _label_columns(table: Table) -> list[int]:
+    return [k for k, name in enumerate(table.columns) if _LABEL.fullmatch(squeezed(name))]
+
+
+def _labels(table: Table) -> Iterator[tuple[str, float | str]]:
+    """Each label that is filled in, with the first cell of its row."""
+    columns = _label_columns(table)
+    for _, cells in table.rows() if columns else []:
+        for k in columns:
+            if label := as_text(cells[k]).strip():
+                value = parse_label(label)
+                yield as_text(cells[0]).lstrip("'"), label if value is None else value
 
 
 def _tables_in(source: Any) -> Iterator[Table]:

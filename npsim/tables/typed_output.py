@@ -126,8 +126,7 @@ def _arrow_array(cells: Sequence[Any], kind: Any) -> Any:
     if kind is not None and pyarrow.types.is_dictionary(kind):
         return _dictionary_array(cells, scalars, kind)
     if kind is not None:
-        pairs = zip(cells, scalars, strict=True)
-        return pyarrow.array([cell if scalar is None else scalar for cell, scalar in pairs], kind)
+        return pyarrow.array(list(map(_exact, cells)), kind)
 
     values = list(map(plain_value, cells))
     if any(isinstance(cell, Typed) for cell in cells):  # A sheet's empty cell is "".
@@ -141,6 +140,14 @@ def _arrow_array(cells: Sequence[Any], kind: Any) -> Any:
     except (pyarrow.ArrowException, OverflowError, UnicodeError):
         pass  # The column has values of several types.
     return pyarrow.array([None if value is None else _encodable(value) for value in values])
+
+
+def _exact(cell: Any) -> Any:
+    """A Parquet cell's own scalar. pyarrow takes a missing list only as None."""
+    scalar = getattr(cell, "arrow", None)
+    if scalar is None:
+        return cell
+    return scalar if scalar.is_valid else None
 
 
 def _dictionary_array(cells: Sequence[Any], scalars: list[Any], kind: Any) -> Any:

@@ -34,7 +34,8 @@ class Difference(NamedTuple):
                 return kind
         if list(filter(_is_symbol, a.words)) != list(filter(_is_symbol, b.words)):
             return "symbols"
-        if _have_traded_places(a.words, b.words) or _has_reversal(a.words, b.words):
+        is_passive = {*only_a, *only_b} - {"is", "was"} == {"by"}
+        if is_passive or _have_traded_places(a.words, b.words) or _has_reversal(a.words, b.words):
             return "roles"
         return "words" if only_a or only_b else "order"
 
@@ -45,6 +46,8 @@ def difference(a: Wording, b: Wording) -> Difference | None:
         return None
     if not (a.words and b.words):
         return Difference(a, b, a.with_fillers, b.with_fillers)
+    if "".join(a.words) == "".join(b.words) and _landmarks(a) == _landmarks(b):
+        return None
     a, b = _joined(a, set(b.words)), _joined(b, set(a.words))
     only_a, only_b = left_over(a.words, b.words), left_over(b.words, a.words)
     if variants := _variants(a, b, only_a, only_b):
@@ -69,6 +72,11 @@ def left_over(words: list[str], others: list[str]) -> list[str]:
     return left
 
 
+def _landmarks(wording: Wording) -> list[str]:
+    """The words that a change of spacing must leave whole: `1 2` is not `12`."""
+    return [word for word in wording.words if _is_number(word) or word in english.NEGATIONS]
+
+
 def _joined(wording: Wording, others: set[str]) -> Wording:
     """Write `log in` as one word if the other text does."""
     if others.isdisjoint(map(str.__add__, wording.words, wording.words[1:])):
@@ -76,7 +84,7 @@ def _joined(wording: Wording, others: set[str]) -> Wording:
     parts: list[str] = []
     for word in wording.with_pauses:
         whole = parts[-1] + word if parts else ""
-        if whole in others and whole.isalpha() and whole not in english.NEGATIONS:
+        if whole in others and whole.isalpha() and english.NEGATIONS.isdisjoint((whole, parts[-1])):
             parts[-1] = whole
         else:
             parts.append(word)
@@ -108,73 +116,73 @@ def _variants(a: Wording, b: Wording, only_a: list[str], only_b: list[str]) -> d
 def _is_variant(first: str, second: str, a: Wording, b: Wording) -> bool:
     if not (first + second).isalpha() or {first, second} & english.NEGATIONS:
         return False
-    if not (english.is_inflection(first, second) or english.is_typo(first, second)):
+    if english.is_inflection(first, second):
+        if _is_noun_in_ing(first, a) or _is_noun_in_ing(second, b):
+            return False
+    elif not english.is_typo(first, second):
         return False
-    return not _is_name(first, second, a, b) and _is_english(set(a.words) - {first})
+    others = (word for word in a.words if word != first)
+    return not _is_name(first, second, a, b) and english.is_english(others)
+
+
+def _is_noun_in_ing(word: str, wording: Wording) -> bool:
+    pairs = itertools.pairwise(wording.with_fillers if word.endswith("ing") else [])
+    return any(after == word and before in english.DETERMINERS for before, after in pairs)
 
 
 def _is_name(first: str, second: str, a: Wording, b: Wording) -> bool:
     """A capital makes a name, unless an everyday word has it in one text, or to open a sentence."""
+    if english.is_known_name(first) or english.is_known_name(second):
+        return True
     if first in a.capitalised and second in b.capitalised:
         at = a.with_pauses.index(first)
-        before, _, *after = [STOP, *a.with_pauses][at : at + 3]
-        if before != STOP or not after or after[0] in a.capitalised:
+        title, before, _, after = [STOP, STOP, *a.with_pauses, STOP][at : at + 4]
+        if before != STOP or after == STOP or {title, after} & a.capitalised.keys():
             return True
     elif not (a.capitalised.get(first) or b.capitalised.get(second, "")).istitle():
         return False
     return not (english.is_everyday(first) or english.is_everyday(second))
 
 
-def _is_english(words: set[str]) -> bool:
-    spelt = [word for word in words if word.isalpha()]
-    return 3 * len(english.dictionary().intersection(spelt)) >= 2 * len(spelt)
-
-
 def _is_in_order(a: Wording, b: Wording) -> bool:
-    """Sentences may come in any order, and so may the clauses of a short sentence."""
+    """A few clauses may come in any order. Among more, one stretch of them may have moved."""
     if a.words == b.words:
         return True
     if _have_traded_places(a.words, b.words):
         return False
-    whole_a, whole_b = _clauses(a, a.with_pauses), _clauses(b, b.with_pauses)
-    return whole_a == whole_b or _sentences(a) == _sentences(b)
+    clauses_a, clauses_b = _clauses(a), _clauses(b)
+    if sorted(clauses_a) != sorted(clauses_b):
+        return False
+    moved = [at for at, clause in enumerate(clauses_a) if clause != clauses_b[at]]
+    if len(clauses_a) <= MOVABLE_CLAUSES or not moved:
+        return True
+    stretch_a = "\n".join(["", *clauses_a[moved[0] : moved[-1] + 1]])
+    stretch_b = "\n".join(["", *clauses_b[moved[0] : moved[-1] + 1]])
+    return stretch_b in stretch_a + stretch_a  # This holds if one is the other, rotated.
 
 
-def _sentences(wording: Wording) -> list[list[list[str]]]:
-    return sorted(
-        _clauses(wording, words) for words in _parts(wording, wording.with_pauses, {STOP})
-    )
-
-
-def _clauses(wording: Wording, words: list[str]) -> list[list[str]]:
-    clauses = _parts(wording, words, {PAUSE, STOP} | english.CLAUSE_OPENERS)
-    clauses = [[word for word in clause if word not in (PAUSE, STOP, "and")] for clause in clauses]
-    return sorted(clauses) if len(clauses) <= MOVABLE_CLAUSES else clauses
-
-
-def _parts(wording: Wording, words: list[str], breaks: set[str]) -> list[list[str]]:
-    """Cut before each break. A lone word, a name or a number stays with what came before it."""
+def _clauses(wording: Wording) -> list[str]:
+    """A lone word, a name or a number is no clause, so it stays with its neighbour."""
     pieces: list[list[str]] = [[]]
-    for word in words:
-        if word in breaks:
+    for word in wording.with_pauses:
+        if word in (PAUSE, STOP) or word in english.CLAUSE_OPENERS:
             pieces.append([])
-        pieces[-1].append(word)
-    parts: list[list[str]] = [[]]
+        if word not in (PAUSE, STOP, "and"):
+            pieces[-1].append(word)
+    clauses: list[list[str]] = [[]]
     has_started = False
     for piece in pieces:
         stands_alone = _can_stand_alone(wording, piece)
         if stands_alone and has_started:
-            parts.append([])
-        parts[-1] += piece
+            clauses.append([])
+        clauses[-1] += piece
         has_started |= stands_alone
-    return parts
+    return [" ".join(clause) for clause in clauses]
 
 
 def _can_stand_alone(wording: Wording, words: list[str]) -> bool:
-    spelt = (word for word in words if word.isalpha() and word not in english.CLAUSE_OPENERS)
-    first_two = list(itertools.islice(spelt, 2))
-    is_plain = (word.isalpha() and word not in wording.capitalised for word in words)
-    return len(first_two) == 2 and any(is_plain)
+    spelt = [word for word in words if word[0].isalpha() and word not in english.CLAUSE_OPENERS]
+    return len(spelt) > 1 and any(word not in wording.capitalised for word in spelt)
 
 
 def _is_number(word: str) -> bool:
@@ -182,22 +190,26 @@ def _is_number(word: str) -> bool:
 
 
 def _is_symbol(word: str) -> bool:
-    return not word[0].isalnum()
+    return not word[-1].isalnum() and not word[0].isalnum()
 
 
 def _kinds(wording: Wording, words: set[str]) -> set[str]:
     pairs = itertools.pairwise([STOP, *wording.words])
-    return {_kind(word, before, wording) for before, word in pairs if word in words}
+    kinds = {_kind(word, before, wording) for before, word in pairs if word in words}
+    has_unit = any({word, word.removesuffix("s")} & english.UNITS for word in words)
+    if has_unit and any(word == "one" or _is_number(word) for word in wording.words):
+        kinds.add("units")
+    return kinds
 
 
 def _kind(word: str, before: str, wording: Wording) -> str:
-    if _is_number(before):
-        is_unknown = word.isascii() and (word not in english.dictionary() or word != word.lower())
-        if is_unknown or word in english.UNITS or word.removesuffix("s") in english.UNITS:
-            return "units"
+    if _is_symbol(word):
+        return "symbols"
+    if _is_number(before) and word not in english.dictionary():
+        return "units"
     is_letter = len(word) == 1 and "a" <= word <= "z" and word != "i"
     is_capitals = len(word) > 1 and wording.capitalised.get(word, "").isupper()
-    if is_letter or "@" in word[1:] or "://" in word:
+    if is_letter or (word.isascii() and not word.isalnum()):
         return "codes"
     return (
         "codes" if is_capitals and (len(word) < 5 or word not in english.dictionary()) else "words"
@@ -209,15 +221,14 @@ def _negations_differ(a: list[str], b: list[str], only_a: list[str], only_b: lis
     if len(negated_a) != len(negated_b):
         return True
     shared = set(a) & set(b)
-    if any(x != y and {x, y} <= shared for x, y in zip(negated_a, negated_b, strict=True)):
+    if any(x != y and {*x, *y} <= shared for x, y in zip(negated_a, negated_b, strict=True)):
         return True  # The negation has moved to another word.
     return _has_opposite(set(only_a), only_b) or _has_opposite(set(only_b), only_a)
 
 
-def _negated(words: list[str]) -> list[str]:
-    """The word that follows each negation."""
-    pairs = itertools.pairwise([*words, ""])
-    return [following for word, following in pairs if word in english.NEGATIONS]
+def _negated(words: list[str]) -> list[list[str]]:
+    """The two words that follow each negation."""
+    return [words[at + 1 : at + 3] for at, word in enumerate(words) if word in english.NEGATIONS]
 
 
 def _has_opposite(words: set[str], others: list[str]) -> bool:

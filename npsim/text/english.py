@@ -4,7 +4,9 @@ import functools
 import gzip
 import importlib.util
 import json
+import math
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 
 import regex
@@ -19,6 +21,7 @@ FILLERS = set(_LISTS["fillers"].split())
 QUESTION_WORDS = set(_LISTS["question_words"].split())
 AUXILIARIES = set(_LISTS["auxiliaries"].split())
 LABELS = set(_LISTS["labels"].split())
+DETERMINERS = set(_LISTS["determiners"].split())
 CLAUSE_OPENERS = set(_LISTS["clause_openers"].split())
 SYMMETRIC = set(_LISTS["symmetric"].split())
 NEGATIONS = set(_LISTS["negations"].split())
@@ -26,7 +29,7 @@ NEGATING_PREFIXES = _LISTS["negating_prefixes"].split()
 NUMBER_WORDS = set(_LISTS["number_words"].split())
 UNITS = set(_LISTS["units"].split())
 CASED_UNITS = set(_LISTS["cased_units"].split())
-SPELLINGS = {word: plain.split() for plain, words in _LISTS["spellings"].items() for word in words}
+_SPELLINGS = {word: plain.split() for plain, words in _LISTS["spellings"].items() for word in words}
 OPENINGS = {
     tuple(opening.split()): plain.split()
     for plain, openings in _LISTS["openings"].items()
@@ -46,10 +49,41 @@ def dictionary() -> frozenset[str]:
     return frozenset(json.loads(gzip.decompress(packed.read_bytes())))
 
 
+def spelt_out(word: str) -> list[str]:
+    """A word in its plain spelling, which may be several words: `isn't` gives `is` and `not`."""
+    if word in _SPELLINGS:
+        return _SPELLINGS[word]
+    if "'" in word[1:]:
+        for ending, plain in _LISTS["contractions"].items():
+            if word.endswith(ending) and word != ending:
+                first = word.removesuffix(ending)
+                return [*_SPELLINGS.get(first, [first]), plain]
+    return [word.replace("'", "") or word]
+
+
+def is_english(words: Iterable[str]) -> bool:
+    """Two in five of the words are, which allows for typos. The shortest do not count."""
+    spelt = {word for word in words if len(word) > 2 and word.isalpha()}
+    return len(dictionary() & spelt) >= 0.4 * len(spelt)
+
+
+def _rank(spelling: str) -> float:
+    """The default tokeniser lists its words by how common they are, and it knows their case."""
+    return _vocabulary().get(f"▁{spelling}", math.inf)
+
+
+@functools.cache
+def _vocabulary() -> dict[str, int]:
+    return default_vectors().tokenizer.vocabulary()
+
+
 def is_everyday(word: str) -> bool:
-    """The default tokeniser learned from text with capitals, so it has no `robert` or `smith`."""
-    tokenizer = default_vectors().tokenizer
-    return len(tokenizer([word]).tokens.values) == 1
+    """It is common, and more so in lower case."""
+    return _rank(word) < _rank(word.capitalize())
+
+
+def is_known_name(word: str) -> bool:
+    return _rank(word.capitalize()) < _rank(word)
 
 
 def is_inflection(a: str, b: str) -> bool:

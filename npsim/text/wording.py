@@ -23,15 +23,18 @@ _PAUSES = {PAUSE, STOP}
 _TOKEN = regex.compile(
     r"""
       (?P<plain>   (?: [a-zA-Z]++ (?: \ | $ | (?=[.,?!](?:\ |$)) ) )++ ) # the usual case
-    | (?P<link>    (?<!\S) [^\s@:]{1,99}+ (?: :// | @ ) \S* [\w/=] )
+    | (?P<code>    (?<![^\s(<\["']) (?= [^\s(<\["'] ) # a link, path, handle or identifier
+                   (?= [^\s(]{0,200}? (?: [/\\_@] [a-zA-Z] | :// | (?<![\d.]) \. [a-z] ) )
+                   [!-~]* [a-zA-Z\d/=] )
     | (?P<word>    [\p{Han}\p{Hiragana}\p{Katakana}]
                  | (?&letter)++ (?: ' (?&letter)++ )* )
     | (?P<number>  (?: (?<![\w.]) [.,] )? \d+ (?: [.,:] \d+ )* )
     | (?P<symbol>  [:;] -? [()] (?!\w)                            # a smiley
                  | (?<=\d) ['"] (?<! (?<!\S) ['"] [^'"]{0,200} . ) # feet or inches, not a quotation
-                 | \( \d[\d.,]* \)                                # a negative amount
+                 | \( \p{Sc}? \d[\d.,]* \)                                # a negative amount
                  | ! (?==) | (?<![\w!?]) ! (?=[\w(])              # `not` in a program
                  | (?<!\p{L}) [-–] (?= \ ? [\d\p{Sc}] | \.\d )    # a minus or a range
+                 | (?<!\S) — (?=\d) | (?<= \b [a-z\d]{1} \ ? | \d \ ? ) - (?= \ ? [b-z] \b )
                  | (?<![\w-]) -+ (?=\w) | (?<=\w) - (?![\w-]) )   # as in -r and A-
     | (?P<stop>    \p{Sentence_Terminal} | \n )
     | (?P<pause>   [,;،—] | (?<=\ ) -+ \  )
@@ -41,6 +44,8 @@ _TOKEN = regex.compile(
     """,
     regex.VERBOSE | regex.V1,
 )
+_CASED_UNIT = regex.compile(r"m[A-ZΩ][A-Za-z]?")
+_PATH = regex.compile(r"(?:^|\.\w+)(/.*)")
 _BRACKETS = set("()[]")
 _FORMULA = regex.compile(r"[\p{Sm}*^{]|\d ?[-/] ?[(\d]")
 
@@ -57,12 +62,13 @@ def read(text: str) -> Wording:
     spelt = _tokens(text)
     lowered = [_lowered(token) for token in spelt]
     has_case = not text.isupper()
-    kept = [
-        part
-        for at, word in enumerate(lowered)
-        if word not in english.FILLERS or _means_something(spelt, at, has_case)
-        for part in english.SPELLINGS.get(word) or [word.replace("'", "") or word]
-    ]
+    is_english = english.is_english(lowered)
+    kept = []
+    for at, word in enumerate(lowered):
+        if word not in english.FILLERS:
+            kept += english.spelt_out(word) if is_english else [word]
+        elif word in ("a", "an") and not (is_english and _is_article(spelt, at, has_case)):
+            kept.append(word)
     with_pauses = _with_plain_questions(kept)
     capitalised = {
         word.replace("'", ""): token
@@ -81,6 +87,8 @@ def _tokens(text: str) -> list[str]:
         elif kind == "stop":
             tokens.append(STOP)
         elif kind == "pause":
+            if _is_lone_negation(tokens):
+                tokens.append(",")
             tokens.append(PAUSE)
         elif kind != "silent":
             tokens.append(found[0])
@@ -89,30 +97,34 @@ def _tokens(text: str) -> list[str]:
     return [token for token in tokens if token not in _BRACKETS]
 
 
+def _is_lone_negation(tokens: list[str]) -> bool:
+    """The comma of `No, refund it` or `Don't, stop` turns the meaning round."""
+    opens_clause = len(tokens) == 1 or (len(tokens) > 1 and tokens[-2] in _PAUSES)
+    return opens_clause and english.spelt_out(tokens[-1].lower())[-1] in english.NEGATIONS
+
+
 @functools.lru_cache(50_000)
 def _lowered(token: str) -> str:
-    """Letter case counts only in the path of a link, and in a few units."""
-    if "://" in token:
-        scheme, _, rest = token.partition("://")
-        host, slash, path = rest.partition("/")
-        return f"{scheme}://{host}".lower() + slash + path
-    return token if token in english.CASED_UNITS else CURRENT.lower(token)
+    """Letter case counts only in a path, and in a few units."""
+    if path := _PATH.search(token):
+        return token[: path.start(1)].lower() + path[1]
+    is_unit = token in english.CASED_UNITS or _CASED_UNIT.fullmatch(token)
+    return token if is_unit else CURRENT.lower(token)
 
 
 def _unpaused(words: list[str]) -> list[str]:
     return [word for word in words if word not in _PAUSES]
 
 
-def _means_something(spelt: list[str], at: int, has_case: bool) -> bool:
-    """`a` is no filler in `12a`, `plan a`, `take A to B` or `a few`."""
-    if spelt[at].lower() not in ("a", "an"):
-        return False
+def _is_article(spelt: list[str], at: int, has_case: bool) -> bool:
+    """`a` is no mere article in `12a`, `plan a`, `take A to B` or `a few`."""
     before = spelt[at - 1] if at else STOP
     after = spelt[at + 1] if at + 1 < len(spelt) else STOP
     is_capital = has_case and spelt[at].isupper() and before != STOP
-    follows_a_word = before in _PAUSES or before.isalpha()
+    follows_a_word = before in (PAUSE, STOP, ",") or before[0].isalpha()
     is_label = before.lower() in english.LABELS or not follows_a_word
-    return is_capital or is_label or not after.isalpha() or after.lower() in ("few", "little")
+    has_noun = after[0].isalpha() and after.lower() not in ("few", "little")
+    return has_noun and not (is_capital or is_label)
 
 
 def _with_plain_questions(words: list[str]) -> list[str]:
@@ -159,7 +171,7 @@ def sketches(texts: Sequence[str]) -> Ints:
 def _sketch(word: str) -> tuple[int, int, int]:
     letters = beginnings = ends = 0
     for found in _SKETCHED.findall(word):
-        for part in english.SPELLINGS.get(found) or [found.replace("'", "")]:
+        for part in english.spelt_out(found):
             if part.isdigit():
                 number = _hashed(part)
                 letters, beginnings, ends = letters + number, beginnings + number, ends + number
