@@ -12,12 +12,12 @@ import npsim
 from benchmarks import corpora
 from npsim.data.benchmarks import load_pairs
 from npsim.data.downloads import fetch
-from npsim.evaluation import term_frequency_cosine
-from npsim.metrics import grouped_pearson
-from npsim.retrieval.guard import Guard
+from npsim.jobs.evaluation import term_frequency_cosine
+from npsim.model.guard import Guard
+from npsim.model.metrics import grouped_pearson
+from npsim.model.thresholds import choose_thresholds
 from npsim.study.published import EXAMPLES
 from npsim.text.vectors import load_vectors
-from npsim.thresholds import choose_thresholds
 
 SEEDS = range(3)
 SETS = ("sick", "stsb", "sts16", "pit", "msrp", "quora")

@@ -16,8 +16,8 @@ import npsim
 from benchmarks import corpora
 from benchmarks.harness import race, report
 from benchmarks.torch_peer import TorchNetwork
-from npsim.model import untrained
-from npsim.nn.threads import cores
+from npsim.model.builtin import untrained
+from npsim.runtime.threads import cores
 from npsim.text.vectors import load_vectors
 
 MINILM = "Xenova/all-MiniLM-L6-v2"

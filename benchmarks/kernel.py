@@ -13,19 +13,20 @@ from numba import njit
 from benchmarks.harness import race
 from npsim.data.benchmarks import load_pairs
 from npsim.data.downloads import fetch
-from npsim.nn import jit, lstm, lstm_numpy
+from npsim.nn import lstm, lstm_numpy
 from npsim.nn.arrays import distinct
 from npsim.nn.layer import Linear
 from npsim.nn.ops import dropout_mask, gather_backward
 from npsim.nn.packing import pack
-from npsim.nn.threads import one_blas_thread
+from npsim.runtime import jit
+from npsim.runtime.threads import one_blas_thread
 from npsim.text.vectors import load_vectors
 
 H, BATCHES = 50, 30
 
 
 def with_exact_tanh():
-    source = inspect.getsource(lstm).replace("from npsim.nn.jit import kernel", "")
+    source = inspect.getsource(lstm).replace("from npsim.runtime.jit import kernel", "")
     module = {"kernel": njit(**jit.OPTIONS), "__name__": "exact"}
     exec(source.replace("not isinstance(x, np.float32)", "True"), module)
     return module
@@ -63,9 +64,9 @@ def steps():
         spread = once and not share  # a row for each token, so that no two texts share a node
         inputs = wx[rows] if spread else wx
         packed = pack(own if spread else rows, batch.starts, len(inputs))
-        h, *states = code["lstm_forward"](inputs, U, *packed[:3])
-        dh = gather_backward(np.ones((len(own), H), np.float32), packed.node, len(h))
-        dwx, dU, _ = code["lstm_backward"](dh, *states, U, packed, len(inputs))
+        states = code["lstm_forward"](inputs, U, packed)
+        dh = gather_backward(np.ones((len(own), H), np.float32), packed.node, len(states.h))
+        dwx, dU, _ = code["lstm_backward"](dh, states, U, packed, len(inputs))
         layer.backward(
             gather_backward(dwx, rows, len(wx)) if spread else dwx, saved, needs_dx=False
         )

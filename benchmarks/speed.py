@@ -40,6 +40,6 @@ if __name__ == "__main__":
     pkgutil.resolve_name(f"benchmarks.{JOBS[chosen[0]]}")()
 
     from benchmarks.harness import blas_kernels
-    from npsim.nn.threads import cores
+    from npsim.runtime.threads import cores
 
     print(f"{chosen[0]}: {cores()} cores; BLAS: {blas_kernels()}")

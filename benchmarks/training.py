@@ -4,6 +4,7 @@ The peers get their batches padded and their masks drawn in advance, and JAX's c
 counted. npsim's time includes shuffling, batching and dropout.
 """
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -17,38 +18,37 @@ from npsim.data.benchmarks import load_pairs
 from npsim.data.downloads import fetch
 from npsim.nn.network import Network
 from npsim.nn.ops import dropout_mask
-from npsim.nn.threads import cores, one_blas_thread
-from npsim.settings import PRESETS, override
+from npsim.runtime.threads import cores, one_blas_thread
 from npsim.text.vectors import load_vectors
-from npsim.training.epochs import Learner, tokenize
+from npsim.training.config import PRESETS, override
 from npsim.training.inputs import prepared
+from npsim.training.loop import Learner, renumbered
+from npsim.training.objectives import objective_for
 
 GLOVE = "vectors/glove.840B.300d.sick.txt"
 
 
-def epoch(job, strings, labels, source, preset, with_jax=False, rounds=5, **options):
+def epoch(job, pairs, source, preset, with_jax=False, rounds=5, **options):
     settings = override(PRESETS[preset], {"epoch_pairs": 0, **options})
+    objective = objective_for(pairs)
+    strings, labels = objective.texts, pairs.labels
     vectors, rng = load_vectors(source, strings), np.random.default_rng(0)
     vectors = prepared(vectors, settings)
-    rows, texts = tokenize(strings, vectors, letters=False)
+    rows, texts = renumbered(strings, vectors, letters=False)
     table, size = vectors.table[rows].astype(np.float32), settings.batch_size
     network = Network(table.shape[1], settings, rng)
     order = rng.permutation(len(labels))
     batches = [
-        (
-            texts.take((2 * part[:, None] + [0, 1]).ravel()),
-            labels[part],
-            dropout_mask(rng, table.shape[1], settings.dropout),
-        )
+        (objective.batch(texts, part), dropout_mask(rng, table.shape[1], settings.dropout))
         for part in np.split(order, range(size, len(order), size))
     ]
 
     def ours(threads):
-        return Learner(network, table.copy(), settings, "graded", threads, 0)
+        return Learner(network, table.copy(), objective, settings, threads)
 
     def our_epoch(learner):
         with one_blas_thread:
-            learner.epoch(texts, labels, 1)
+            learner.train_epoch(texts, 1)
 
     def their_epoch(inputs, trainer):
         return float([trainer.step(*batch) for batch in inputs][-1])
@@ -57,16 +57,17 @@ def epoch(job, strings, labels, source, preset, with_jax=False, rounds=5, **opti
         torch.set_num_threads(threads)
         return TorchTrainer(network, table, settings)
 
-    tensors = [
-        [torch.tensor(array) for array in (*padded(batch), *rest)] for batch, *rest in batches
-    ]
+    def as_arrays(multiple=1):
+        return [(*padded(batch.texts, multiple), batch.targets, mask) for batch, mask in batches]
+
+    tensors = [list(map(torch.tensor, arrays)) for arrays in as_arrays()]
     peers = {
         f"PyTorch, {n} thread{'s' * (n > 1)}": (functools.partial(torch_trainer, n), tensors)
         for n in {1, cores()}
     }
     if with_jax:
         compiled = JaxTrainer(network, table, settings)
-        peers["JAX"] = (lambda: compiled, [(*padded(batch, 4), *rest) for batch, *rest in batches])
+        peers["JAX"] = (lambda: compiled, as_arrays(4))
 
     stepper = ours(1).stepper
     losses = [
@@ -90,16 +91,12 @@ def epoch(job, strings, labels, source, preset, with_jax=False, rounds=5, **opti
     report(job, race(contenders, rounds))
 
 
-def labelled(pairs):
-    return pairs.texts(), pairs.labels
-
-
 def headline():
-    sick = labelled(load_pairs("sick", "train"))
-    epoch("epoch, paper, SICK", *sick, fetch(GLOVE), "paper", with_jax=True, rounds=8)
+    sick, long = load_pairs("sick", "train"), corpora.long_texts()
+    epoch("epoch, paper, SICK", sick, fetch(GLOVE), "paper", with_jax=True, rounds=8)
     epoch(
         "epoch, H=256, batch 128",
-        *sick,
+        sick,
         fetch(GLOVE),
         "paper",
         with_jax=True,
@@ -109,11 +106,10 @@ def headline():
         init_scale=0.005,
         lr=0.001,
     )
-    epoch("epoch, default, SICK", *sick, None, "default")
+    epoch("epoch, default, SICK", sick, None, "default")
     epoch(
         "epoch, default, 200 tokens",
-        corpora.long_texts()[:1024],
-        sick[1][:512],
+        dataclasses.replace(sick.take(slice(512)), a=long[0:1024:2], b=long[1:1024:2]),
         None,
         "default",
         rounds=3,
@@ -121,14 +117,14 @@ def headline():
 
 
 def others():
-    sick, quora = labelled(load_pairs("sick", "train")), labelled(corpora.quora()[0])
-    epoch("epoch, paper, Quora (not tuned on)", *quora, None, "paper", with_jax=True, rounds=3)
-    epoch("epoch, default, Quora (not tuned on)", *quora, None, "default", rounds=3)
+    sick, quora = load_pairs("sick", "train"), corpora.quora()[0]
+    epoch("epoch, paper, Quora (not tuned on)", quora, None, "paper", with_jax=True, rounds=3)
+    epoch("epoch, default, Quora (not tuned on)", quora, None, "default", rounds=3)
     for encoder in ("lstm", "rnn", "irnn"):
         lr = {"lr": 1e-4} if encoder == "irnn" else {}
         epoch(
             f"epoch, {encoder}, characters",
-            *sick,
+            sick,
             "char",
             "paper",
             rounds=2,
@@ -139,12 +135,12 @@ def others():
         if encoder != "lstm":
             epoch(
                 f"epoch, {encoder}, words",
-                *sick,
+                sick,
                 fetch(GLOVE),
                 "paper",
                 rounds=3,
                 encoder=encoder,
                 **lr,
             )
-    epoch("epoch, bidirectional lstm", *sick, fetch(GLOVE), "paper", rounds=3, bidirectional=True)
-    epoch("epoch, lstm of 4 layers", *sick, fetch(GLOVE), "paper", rounds=3, layers=4)
+    epoch("epoch, bidirectional lstm", sick, fetch(GLOVE), "paper", rounds=3, bidirectional=True)
+    epoch("epoch, lstm of 4 layers", sick, fetch(GLOVE), "paper", rounds=3, layers=4)

@@ -2,8 +2,8 @@
 
 from hypothesis import strategies as st
 
-from npsim.checking.pieces import WORDS
-from npsim.settings import Settings
+from npsim.inspection.pieces import WORDS
+from npsim.training.config import TrainConfig
 
 text = st.lists(st.integers(0, WORDS - 1), min_size=1, max_size=6)
 batches = st.lists(st.tuples(text, text), min_size=2, max_size=4).map(
@@ -29,4 +29,4 @@ def settings(**fixed):
         name: value if isinstance(value, st.SearchStrategy) else st.just(value)
         for name, value in fixed.items()
     }
-    return st.builds(Settings, **drawn | given)
+    return st.builds(TrainConfig, **drawn | given)

@@ -7,11 +7,11 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from gradcheck.strategies import batches, settings, widths
-from npsim.checking.finite import SMALLEST
-from npsim.checking.pieces import Step, check_encoder, check_head, check_loss
+from npsim.inspection.finite import SMALLEST
+from npsim.inspection.pieces import Step, check_encoder, check_head, check_loss
 from npsim.nn import stepper
 from npsim.nn.registry import ENCODERS, HEADS, LOSSES
-from npsim.settings import PRESETS, override
+from npsim.training.config import PRESETS, override
 
 
 def holds(report):
@@ -80,7 +80,10 @@ def test_float32_is_close_to_float64(preset, seed, tokens):
         assert abs(gradient - exact[name]).max() <= 1e-4 * scale, name
 
 
-@given(chosen=settings(head=st.sampled_from(list(HEADS))), tokens=batches)
+@given(
+    chosen=settings(head=st.sampled_from(list(HEADS)), loss=st.sampled_from(list(LOSSES))),
+    tokens=batches,
+)
 def test_threads_give_the_same_gradient(chosen, tokens):
     whole, split = Step(chosen, tokens).gradients(), Step(chosen, tokens, threads=3)
     with pytest.MonkeyPatch.context() as patch:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gradcheck.strategies import batches, widths
 from npsim import check_gradients
-from npsim.checking.pieces import WORDS, make_texts
+from npsim.inspection.pieces import WORDS, make_texts
 from npsim.nn import lstm, lstm_numpy
 from npsim.nn.ops import gather_backward
 from npsim.nn.packing import pack
@@ -79,9 +79,10 @@ def test_the_kernel_equals_the_plain_lstm(tokens, D, H, reverse, seed):
     dh_tokens = rng.normal(size=(len(texts.values), H))
 
     packed = pack(texts.values, texts.starts, WORDS, reverse)
-    h, *saved = lstm.lstm_forward(table @ W + b, U, *packed[:3])
+    states = lstm.lstm_forward(table @ W + b, U, packed)
+    h = states.h
     dh = gather_backward(dh_tokens, packed.node, len(h))
-    dwx, dU, _ = lstm.lstm_backward(dh, *saved, U, packed, WORDS)
+    dwx, dU, _ = lstm.lstm_backward(dh, states, U, packed, WORDS)
 
     total = dict.fromkeys(weights, 0)
     for start, end in zip(texts.starts, texts.starts[1:], strict=False):

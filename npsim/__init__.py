@@ -9,20 +9,19 @@ from typing import TYPE_CHECKING, Any
 from npsim.errors import Interrupted, NpsimError
 
 if TYPE_CHECKING:
-    from npsim.checking.finite import check_gradients
-    from npsim.checking.pieces import gradcheck
-    from npsim.checking.register import register_encoder, register_head
-    from npsim.evaluation import evaluate
-    from npsim.explanation import explain
-    from npsim.model import Model, load
-    from npsim.onnx_export import export
-    from npsim.retrieval.dedupe import dedupe
-    from npsim.retrieval.search import index, search, search_file
-    from npsim.retrieval.streams import embed, score_pairs
+    from npsim.api.model import Model, load
+    from npsim.api.training import train, tune
+    from npsim.inspection.explanation import explain
+    from npsim.inspection.finite import check_gradients
+    from npsim.inspection.pieces import gradcheck
+    from npsim.inspection.register import register_encoder, register_head
+    from npsim.inspection.tracing import trace
+    from npsim.jobs.dedupe import dedupe
+    from npsim.jobs.evaluation import evaluate
+    from npsim.jobs.search import index, search, search_file
+    from npsim.jobs.streams import embed, score_pairs
+    from npsim.onnx.export import export
     from npsim.study.reproduce import reproduce
-    from npsim.tracing import trace
-    from npsim.training.train import train
-    from npsim.training.tune import tune
 
 __version__ = "0.1.0"
 __all__ = [
@@ -50,25 +49,25 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Model": "model",
-    "check_gradients": "checking.finite",
-    "dedupe": "retrieval.dedupe",
-    "embed": "retrieval.streams",
-    "evaluate": "evaluation",
-    "explain": "explanation",
-    "export": "onnx_export",
-    "gradcheck": "checking.pieces",
-    "index": "retrieval.search",
-    "load": "model",
-    "register_encoder": "checking.register",
-    "register_head": "checking.register",
+    "Model": "api.model",
+    "check_gradients": "inspection.finite",
+    "dedupe": "jobs.dedupe",
+    "embed": "jobs.streams",
+    "evaluate": "jobs.evaluation",
+    "explain": "inspection.explanation",
+    "export": "onnx.export",
+    "gradcheck": "inspection.pieces",
+    "index": "jobs.search",
+    "load": "api.model",
+    "register_encoder": "inspection.register",
+    "register_head": "inspection.register",
     "reproduce": "study.reproduce",
-    "score_pairs": "retrieval.streams",
-    "search": "retrieval.search",
-    "search_file": "retrieval.search",
-    "trace": "tracing",
-    "train": "training.train",
-    "tune": "training.tune",
+    "score_pairs": "jobs.streams",
+    "search": "jobs.search",
+    "search_file": "jobs.search",
+    "trace": "inspection.tracing",
+    "train": "api.training",
+    "tune": "api.training",
 }
 
 

@@ -1,11 +1,30 @@
 """The errors that npsim raises for what a user can mend."""
 
 import importlib.util
+import re
+from collections.abc import Callable
 from typing import Any
+
+_SETTING = re.compile(r"\[\[([a-z_]+)(?:=(\w+))?]]")
 
 
 class NpsimError(Exception):
-    """Bad input or a failed check. The message names the cause."""
+    """Bad input or a failed check. The message names the cause.
+
+    A message writes a setting as [[name]] or [[name=value]], and each interface words that in its
+    own way. `str` words it for Python.
+    """
+
+    def worded(self, word: Callable[[str, str | None], str]) -> str:
+        return _SETTING.sub(lambda found: word(found[1], found[2]), super().__str__())
+
+    def __str__(self) -> str:
+        return self.worded(_as_keyword)
+
+
+def _as_keyword(name: str, value: str | None) -> str:
+    is_literal = value is None or value in ("True", "False") or value.isdigit()
+    return f"{name}={value or '...'}" if is_literal else f'{name}="{value}"'
 
 
 class UsageError(NpsimError, ValueError):

@@ -4,10 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from npsim.api.model import Model
+from npsim.api.training import train
 from npsim.errors import UsageError, missing_extra
-from npsim.model import as_model
+from npsim.model.builtin import as_model
 from npsim.tables.labels import parse_label
-from npsim.training.train import train
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
@@ -112,7 +113,7 @@ class TextEncoder(TransformerMixin, BaseEstimator):
         self.model = model
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self.model_ = as_model(self.model)
+        self.model_ = Model.of(as_model(self.model))
         return self
 
     def transform(self, X: Any) -> Any:

@@ -10,8 +10,8 @@ import pytest
 import npsim
 from npsim.cli import main
 from npsim.nn import ops
-from npsim.settings import Settings
 from npsim.tables.layout import Layout
+from npsim.training.config import TrainConfig
 
 
 def python(program, **environment):
@@ -164,7 +164,7 @@ def test_every_option_is_a_keyword(name):
         "search": ["search", "search_file"],
         "tune": ["tune", "train"],
     }.get(name, [name])
-    callees = [Settings, Layout, *(getattr(npsim, function) for function in functions)]
+    callees = [TrainConfig, Layout, *(getattr(npsim, function) for function in functions)]
     keywords = {keyword for callee in callees for keyword in inspect.signature(callee).parameters}
     options = {
         max(option.opts, key=len).lstrip("-").replace("-", "_")
@@ -179,3 +179,14 @@ def test_texts_are_not_expanded_on_windows(monkeypatch):
     monkeypatch.setattr("click.Group.main", lambda self, **keywords: seen.update(keywords))
     main()
     assert seen == {"windows_expand_args": False}
+
+
+def test_each_interface_names_a_setting_in_its_own_way(run, write):
+    write("t.csv", "Produkt\nRed shoes\nBlue shirt\nGreen hat\n")
+    assert "Pass --header or --no-header" in run("dedupe", "t.csv", status=1).stderr
+    with pytest.raises(npsim.NpsimError, match="Pass header=True or header=False"):
+        npsim.dedupe("t.csv")
+    write("two.csv", "subject,body\nlate,it is late\n")
+    assert (
+        "--against-column" in run("dedupe", "-", "--against", "two.csv", stdin="a", status=1).stderr
+    )

@@ -64,8 +64,14 @@ def test_the_walk_through_numbers_its_equations_as_the_code_does():
             )
         )
 
-    code = numbers([*ROOT.glob("npsim/nn/*.py"), ROOT / "npsim/checking/finite.py"])
+    code = numbers([*ROOT.glob("npsim/nn/*.py"), ROOT / "npsim/inspection/finite.py"])
     assert len(code) > 20 and numbers([ROOT / "docs/backpropagation.md"]) == code
+
+
+def test_the_architecture_page_names_every_folder():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    folders = [path.parent.name for path in ROOT.glob("npsim/*/__init__.py")]
+    assert len(folders) > 10 and [name for name in folders if f"`{name}/`" not in page] == []
 
 
 def test_the_tutorial_s_tickets_come_out_as_it_says(models):

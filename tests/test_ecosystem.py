@@ -17,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer
 from tokenizers import Tokenizer
 
 import npsim
-from npsim.retrieval import streams
+from npsim.jobs import streams
 from npsim.sklearn import SimilarityClassifier, SimilarityRegressor, TextEncoder
 
 AWKWARD = ["", "  It ISN’T 3.5, (e-mail) <s> ΟΔΟΣ", "猫。\tＡ▁b\u200b", "Refund, cannot. John's"]

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import npsim
-from npsim.evaluation import term_frequency_cosine
+from npsim.jobs.evaluation import term_frequency_cosine
 
 
 def test_measures_agree_with_scipy(models, rows):

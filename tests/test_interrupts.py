@@ -14,8 +14,9 @@ from threadpoolctl import threadpool_info
 import npsim
 from npsim.nn.lstm import lstm_forward
 from npsim.nn.packing import pack
+from npsim.training import train as training
 from npsim.training.dev import Dev
-from npsim.training.epochs import Run
+from npsim.training.finishing import Finisher
 
 needs_signals = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
@@ -36,7 +37,7 @@ def interrupt_once(monkeypatch, owner, name, call=1):
 @needs_signals
 def test_a_signal_inside_a_kernel_is_a_keyboard_interrupt():
     packed = pack(np.zeros(5000, np.int64), np.array([0, 5000]), 1)
-    arguments = np.ones((1, 200), np.float32), np.ones((50, 200), np.float32), *packed[:3]
+    arguments = np.ones((1, 200), np.float32), np.ones((50, 200), np.float32), packed
     lstm_forward(*arguments)
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
@@ -71,20 +72,20 @@ npsim.cli.main(["score", "a cat", "a dog"])
 
 @pytest.mark.parametrize(
     ("owner", "name", "call"),
-    [(Run, "judge", 3), (Run, "members", 1), (Dev, "beats", 1), (npsim.Model, "save", 1)],
+    [(Dev, "run", 3), (Finisher, "trained", 1), (Dev, "beats", 1), (training, "save_model", 1)],
 )
 def test_the_best_epoch_is_saved_at_every_stage(owner, name, call, rows, here, monkeypatch):
     expected = npsim.train(rows, epochs=2).score("the door is locked", "it is not locked")
     interrupt_once(monkeypatch, owner, name, call)
     with pytest.raises(KeyboardInterrupt) as stopped:
-        npsim.train(rows, epochs=3 if name == "judge" else 2, output="m")
+        npsim.train(rows, epochs=3 if name == "run" else 2, output="m")
     assert os.listdir() == ["m"]
     for model in stopped.value.model, npsim.load("m"):
         assert model.score("the door is locked", "it is not locked") == pytest.approx(expected)
 
 
 def test_a_pretrained_model_survives_until_the_next_stage_has_an_epoch(rows, here, monkeypatch):
-    interrupt_once(monkeypatch, Run, "judge", 2)
+    interrupt_once(monkeypatch, Dev, "run", 2)
     with pytest.raises(KeyboardInterrupt):
         npsim.train(rows[:400], pretrain=rows[400:], epochs=1, output="m")
     assert npsim.load("m").is_trained
@@ -115,9 +116,9 @@ def test_a_stopped_run_leaves_its_best_epoch(stop, existing, saved, write, run):
     if existing:
         write("m", "old")
     program = """
-import signal, npsim.cli, npsim.training.session
+import signal, npsim.cli, npsim.training.checkpoints
 signal.signal(signal.SIGINT, signal.default_int_handler)
-npsim.training.session.CHECKPOINT_SECONDS = 0
+npsim.training.checkpoints.CHECKPOINT_SECONDS = 0
 npsim.cli.main()
 """
     command = [sys.executable, "-c", program, *"train -o m --epochs 9999 --patience 9999".split()]

@@ -24,7 +24,7 @@ LONG = "the old man who lives at the far end of our street walks his dog every d
 def test_trace_shows_the_plain_lstm_s_numbers(models):
     model = models["paper"]
     tokens, member = npsim.trace(LONG, "a dog", model).a, model.ensemble.members[0]
-    cell = member.network.encoder.stack.levels[0].cells[0]
+    cell = member.network.encoder.first_cells()[0]
     named = {"W": cell.input.W.value, "U": cell.U.value, "b": cell.input.b.value}
     weights = {
         f"{name}_{k}": part

@@ -11,7 +11,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import npsim
-from npsim.retrieval.guard import Guard
+from npsim.model.guard import Guard
 from npsim.text import english
 
 GRAVE = [

@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_limits
 
 import npsim
-from npsim.nn.threads import one_blas_thread
+from npsim.runtime import threads
+from npsim.runtime.threads import one_blas_thread
 from npsim.text.limits import MAX_CHARACTERS
 
 words = st.sampled_from("the cat not sat on 3.5 <s> isn't zorblat , ? Café 猫 🙂".split())
@@ -74,17 +75,23 @@ def test_many_threads_share_one_model(model, texts):
         np.testing.assert_array_equal(scores, model.score(texts, texts[::-1]))
 
 
-def test_any_thread_can_limit_blas_and_any_can_restore_it(models, texts):
+def test_any_thread_can_limit_blas_and_any_can_restore_it():
     def counts():
-        return [pool["num_threads"] for pool in threadpool_info() if "scipy" in pool["filepath"]]
+        return {pool["num_threads"] for pool in threads._blas().info()}
 
-    models["default"].encode(texts)
-    before = counts()
-    with ThreadPoolExecutor(1) as other:
-        other.submit(one_blas_thread.__enter__).result()
+    def in_another_thread(work):
+        with ThreadPoolExecutor(1) as other:
+            return other.submit(work).result()
+
+    usual = max(counts())
+    in_another_thread(lambda: threadpool_limits(3, "blas"))  # A count of 1 would prove nothing.
+    try:
+        in_another_thread(one_blas_thread.__enter__)
         during = counts()
         one_blas_thread.__exit__()
-    assert set(during) <= {1} and counts() == before
+        assert (during, counts()) == ({1}, {3})
+    finally:
+        in_another_thread(lambda: threadpool_limits(usual, "blas"))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -98,6 +105,6 @@ def test_child_processes_can_use_a_model_that_the_parent_has_used(models, texts,
 
 def test_an_exploding_irnn_is_an_error_not_a_nan(rows):
     model = npsim.train(rows, preset="paper", encoder="irnn", epochs=1, hidden=4)
-    model.members[0].network.encoder.stack.levels[0].cells[0].U.value[:] = 2 * np.eye(4)
+    model.members[0].network.encoder.first_cells()[0].U.value[:] = 2 * np.eye(4)
     with pytest.raises(npsim.NpsimError, match="exploded"):
         model.score("word " * 500, "a cat")

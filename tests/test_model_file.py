@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import npsim
-from npsim import storage
+from npsim.model import storage
 from npsim.nn.registry import ENCODERS
 
 STORED = Path(__file__).with_name("stored")
@@ -135,10 +135,25 @@ def test_a_model_does_not_tell_where_it_was_trained(rows, write, here):
     )
 
 
+def test_training_s_settings_may_come_and_go(models, here):
+    models["char"].save("m")
+    with storage.read("m", "model") as (record, tensors):
+        record["provenance"]["settings"] |= {"warm_up": 10, "optimizer": "retired"}
+    storage.write("m", "model", record, tensors)
+    loaded = npsim.load("m")
+    assert loaded.fingerprint == models["char"].fingerprint and loaded.settings.batch_size == 30
+
+
+def test_format_1_keeps_its_settings_and_thresholds():
+    model = npsim.load(STORED / "format-1" / "align.model")
+    assert (model.settings.head, model.settings.ensemble) == ("align", len(model.members))
+    assert (model.thresholds.precision, model.thresholds.related) == (0.9, 0.6)
+
+
 def test_an_unknown_setting_asks_for_an_upgrade(models, here):
     models["char"].save("m")
     with storage.read("m", "model") as (record, tensors):
-        record["settings"]["attention"] = True
+        record["spec"]["attention"] = True
     storage.write("m", "model", record, tensors)
     with pytest.raises(npsim.NpsimError, match="attention.*Upgrade"):
         npsim.load("m")

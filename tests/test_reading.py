@@ -145,14 +145,14 @@ GOOD = "text_a,text_b,label\n" + "".join(f"a cat,a dog,{1 + k % 5}\n" for k in r
         (GOOD + "a cat,a dog,nan\n", "line 12.*'nan'"),
         (GOOD + "a cat, it sat,a dog,3\n", "line 12.*4 fields"),
         (GOOD + '"a cat,a dog,3\na cat,a dog,2\n', "line 12.*quoted"),
-        ("text_a,text_b,ann,bob\na cat,a dog,1,2\n", "--label-column"),
-        ("text_a,text_b,verdict\na cat,a dog,high\n", "--label-column"),
-        ("x,y1,z,label\nthe cat sat,the dog sat,the cow sat,1\n", "--text-column"),
-        ("alt,neu\nthe cat sat on the mat,the dog sat on the log\n", "--header"),
+        ("text_a,text_b,ann,bob\na cat,a dog,1,2\n", "label_column="),
+        ("text_a,text_b,verdict\na cat,a dog,high\n", "label_column="),
+        ("x,y1,z,label\nthe cat sat,the dog sat,the cow sat,1\n", "text_column="),
+        ("alt,neu\nthe cat sat on the mat,the dog sat on the log\n", "header="),
         ("text_a,text_b,label\n", "no rows"),
-        ("text_a,label\na cat sat,1\na dog sat,2\n", "--text-column"),
+        ("text_a,label\na cat sat,1\na dog sat,2\n", "text_column="),
         ("", "empty"),
-        ((GOOD + "café,thé,1\n").encode() + b"caf\xe9,tea,1\n", "line 13.*--encoding"),
+        ((GOOD + "café,thé,1\n").encode() + b"caf\xe9,tea,1\n", "line 13.*encoding="),
     ],
 )
 def test_bad_or_ambiguous_input_names_its_cause(content, message, write):
@@ -162,7 +162,7 @@ def test_bad_or_ambiguous_input_names_its_cause(content, message, write):
 
 def test_a_category_is_not_taken_for_the_text(write):
     path = write("t.csv", "id,channel,message\n" + "".join(f"{k},email,\n" for k in range(9)))
-    with pytest.raises(npsim.NpsimError, match="--text-column"):
+    with pytest.raises(npsim.NpsimError, match="text_column="):
         TextSource(path, Layout())
 
 
@@ -258,11 +258,11 @@ def test_texts_that_look_like_structure(name, lines, texts, write):
     [
         (
             "id,kunde,thema\n1,Ann Marie Lee,Login broken\n2,John van Dyke,Refund late\n",
-            "--text-column",
+            "text_column=",
         ),
-        ("id,issue,comment\n1,red bus,see the note\n2,blue car,see it\n", "--text-column"),
-        ("Produkt\nRed shoes\nBlue shirt\nGreen hat\n", "--header"),
-        ("text\nwhere is my parcel\n".encode("utf-16-le"), "--encoding"),
+        ("id,issue,comment\n1,red bus,see the note\n2,blue car,see it\n", "text_column="),
+        ("Produkt\nRed shoes\nBlue shirt\nGreen hat\n", "header="),
+        ("text\nwhere is my parcel\n".encode("utf-16-le"), "encoding="),
     ],
 )
 def test_texts_are_not_guessed_at(content, option, write):
@@ -278,7 +278,7 @@ def test_ids_and_flags_are_neither_texts_nor_labels(write):
     pairs = read_pairs(path, Layout())
     assert (pairs.a, pairs.kind) == (["red bus", "a van"], "matching")
     for header in ("question,answer,published,more", "text_a,text_b,score,my_label"):
-        with pytest.raises(npsim.NpsimError, match="--label-column"):
+        with pytest.raises(npsim.NpsimError, match="label_column="):
             read_pairs(
                 write("p.csv", f"{header}\nred bus,blue car,1,0\na van,a cab,0,1\n"), Layout()
             )

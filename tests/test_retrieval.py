@@ -16,10 +16,11 @@ from hypothesis import strategies as st
 
 import npsim
 from benchmarks.harness import recall
-from npsim import storage
+from npsim.jobs import index, merger
+from npsim.model import storage
 from npsim.nn import registry
 from npsim.nn.heads import Cosine
-from npsim.retrieval import merger, nearest, search, shortlist
+from npsim.retrieval import nearest, shortlist
 from npsim.retrieval.unfolding import choose_edges, unfold
 
 phrase = st.lists(st.sampled_from("cat dog kitten puppy runs sleeps Cat".split()), max_size=4).map(
@@ -197,7 +198,7 @@ def test_search_equals_brute_force(models, corpus, query, k, block):
 @pytest.fixture
 def compressed(monkeypatch):
     """Make a small corpus take the path of a large one."""
-    for module in (shortlist, search):
+    for module in (shortlist, index):
         monkeypatch.setattr(module, "COMPRESSED_ROWS", 100)
     monkeypatch.setattr(shortlist, "COMPRESSED_QUERIES", 1)
     monkeypatch.setattr(shortlist, "GROUPED_ROWS", 1000)
@@ -246,8 +247,8 @@ def test_unfolded_vectors_have_squared_distances_like_manhattan_ones():
 
 
 def test_an_index_refuses_another_model(models, here):
-    index = models["default"].index(["a cat"], output="c.index")
-    for corpus in (index, "c.index"):
+    built = models["default"].index(["a cat"], output="c.index")
+    for corpus in (built, "c.index"):
         with pytest.raises(npsim.NpsimError, match="another model"):
             models["paper"].search("a", corpus)
 
@@ -284,7 +285,7 @@ def test_search_can_answer_no_match(run, write):
 
 
 def test_embed_streams_rows_in_order(run, write, texts, monkeypatch):
-    monkeypatch.setattr("npsim.retrieval.streams.CHUNK", 100)
+    monkeypatch.setattr("npsim.jobs.streams.CHUNK", 100)
     run("embed", write("t.txt", "\n".join(texts)), "-o", "v.npy")
     np.testing.assert_allclose(np.load("v.npy"), npsim.load().encode(texts), atol=1e-6)
 
@@ -341,19 +342,21 @@ def test_form_letters_do_not_crowd_out_their_copies(compressed):
 def test_an_index_whose_shortlist_names_missing_rows_is_refused(texts, compressed, here):
     npsim.index(texts, output="c.index")
     with storage.read("c.index", "index") as (record, tensors):
-        index = faiss.deserialize_index(tensors["shortlist"])
-    faiss.copy_array_to_vector(np.full(index.ntotal, 10**9), index.id_map)
-    storage.write("c.index", "index", record, tensors | {"shortlist": faiss.serialize_index(index)})
+        stored = faiss.deserialize_index(tensors["shortlist"])
+    faiss.copy_array_to_vector(np.full(stored.ntotal, 10**9), stored.id_map)
+    storage.write(
+        "c.index", "index", record, tensors | {"shortlist": faiss.serialize_index(stored)}
+    )
     with pytest.raises(npsim.NpsimError, match="damaged"):
         npsim.index("c.index")
 
 
 def test_a_large_k_is_searched_a_few_queries_at_a_time(texts, monkeypatch):
     expected = npsim.search(texts[:30], texts, k=10**6, threshold=0.8)
-    sizes, whole = [], search.nearest
-    monkeypatch.setattr(search, "CANDIDATES_AT_ONCE", 4 * len(texts))
+    sizes, whole = [], index.nearest
+    monkeypatch.setattr(index, "CANDIDATES_AT_ONCE", 4 * len(texts))
     monkeypatch.setattr(
-        search, "nearest", lambda *given: sizes.append(len(given[1])) or whole(*given)
+        index, "nearest", lambda *given: sizes.append(len(given[1])) or whole(*given)
     )
     assert npsim.search(texts[:30], texts, k=10**6, threshold=0.8) == expected
     assert max(sizes) == 4

@@ -83,7 +83,7 @@ def test_a_finished_cell_is_not_reused_after_the_code_has_changed(rows, here, mo
     cell = cells.Cell(
         "study", "sum", npsim.load().vectors, cells.Data("d", *[pairs] * 3), [], {}, 0
     )
-    monkeypatch.setattr(npsim, "__file__", str(here / "__init__.py"))
+    monkeypatch.setattr(cells, "SOURCE", here)
     keys = []
     for source in ("rate = 1", "rate = 1", "rate = 2"):
         (here / "kernel.py").write_text(source)

@@ -14,7 +14,8 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import npsim
-from npsim.model import untrained
+from npsim.model.builtin import untrained
+from npsim.model.file import save_model
 from npsim.text.lexicons import retrofit, swap_synonym, wordnet_synonyms
 from npsim.text.unicode import CURRENT
 from npsim.text.vectors import coverage, default_vectors, load_vectors
@@ -156,7 +157,7 @@ def test_case_negation_and_unknown_words(write):
     assert vector(vectors, "Cat isn't") == [WORDS["cat"], WORDS["is"], WORDS["not"]]
     known = coverage(vectors, ["cat zorblat zorblat", "Paris"])
     assert (known.unknown, known.by_type, known.by_token) == (["zorblat"], 1 / 3, 0.5)
-    result = untrained(vectors).dedupe(["cat is zorblat", "cat is quimfex"], threshold=0.9)
+    result = npsim.dedupe(["cat is zorblat", "cat is quimfex"], untrained(vectors), threshold=0.9)
     assert result.kept == [0, 1] and result.borderline[0].reason == "unknown words"
 
 
@@ -168,7 +169,7 @@ def test_a_model2vec_folder(here):
         {"embeddings": np.eye(3, dtype=np.float32), "weights": np.float32([1, 2, 3])},
         "model.safetensors",
     )
-    untrained(load_vectors(here)).save("m")
+    save_model(untrained(load_vectors(here)), "m")
     assert vector(npsim.load("m").vectors, "cats") == [[0, 2, 0], [0, 0, 3]]
     assert json.loads(npsim.load("m").vectors.tokenizer.definition)["model"]["type"] == "WordPiece"
 

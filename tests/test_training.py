@@ -7,20 +7,20 @@ import numpy as np
 import pytest
 
 import npsim
-from npsim.calibration import fit_calibration
 from npsim.data.splits import hold_out
+from npsim.model.calibration import fit_calibration
+from npsim.model.thresholds import choose_thresholds
 from npsim.nn import stepper
 from npsim.nn.losses import SquaredError
-from npsim.settings import Settings
 from npsim.tables.layout import Layout
 from npsim.tables.pairs import read_pairs
-from npsim.thresholds import choose_thresholds
+from npsim.training.config import TrainConfig
 from npsim.training.inputs import prepared
 
 
 def test_principal_axes_keep_every_cosine_and_leave_no_correlation(models):
     vectors = models["untrained"].vectors
-    before, after = (v.table.astype(float) for v in (vectors, prepared(vectors, Settings())))
+    before, after = (v.table.astype(float) for v in (vectors, prepared(vectors, TrainConfig())))
     products = [table[500:600] @ table[500:600].T for table in (before, after)]
     np.testing.assert_allclose(*products, atol=1e-3 * products[0].max())
     worst = [abs(np.corrcoef(table.T) - np.eye(256)).max() for table in (before, after)]
@@ -60,7 +60,7 @@ def test_the_guard_holds_back_what_only_the_trained_model_finds_alike(models):
     assert [pair.reason for pair in result.borderline] == ["other words"]
 
 
-@pytest.mark.parametrize("options", [{}, {"preset": "best", "ensemble": 2}])
+@pytest.mark.parametrize("options", [{}, {"preset": "best", "ensemble": 2, "epoch_pairs": 0}])
 def test_the_same_seed_and_threads_give_the_same_bytes(rows, here, monkeypatch, options):
     monkeypatch.setattr(stepper, "SHARD_WORK", 1)
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
@@ -115,14 +115,14 @@ def test_a_non_finite_loss_costs_no_model(run, write, monkeypatch):
     assert Path("m").read_text() == "old" and os.listdir() == ["m"]
 
 
-def test_yes_no_labels_get_a_threshold(rows):
+def test_yes_no_labels_get_the_threshold_that_is_most_accurate_on_dev(rows):
     binary = [(a, b, "yes" if label >= 4 else "no") for a, b, label in rows]
-    model = npsim.train(binary[::2])
-    result = npsim.evaluate(model, binary[1::2])
-    said = (
-        model.score(*zip(*(row[:2] for row in binary[1::2]), strict=True)) >= model.thresholds.match
-    )
-    assert result.accuracy == np.mean(said == [row[2] == "yes" for row in binary[1::2]])
+    model = npsim.train(binary[:700], dev=binary[700:])
+    a, b, labels = map(np.array, zip(*binary[700:], strict=True))
+    scores, same = model.score(a, b), labels == "yes"
+    best = max(np.mean((scores >= threshold) == same) for threshold in scores)
+    assert npsim.evaluate(model, binary[700:]).accuracy == pytest.approx(best)
+    assert best > max(same.mean(), 1 - same.mean()) + 0.1
 
 
 @pytest.mark.parametrize("loss", ["log", "hinge", "ramp", "pairwise"])
@@ -156,6 +156,13 @@ def test_going_on_from_a_model_never_loses_ground(rows, models):
     np.testing.assert_allclose(model.encode("my order"), start.encode("my order"), atol=1e-5)
     with pytest.raises(npsim.NpsimError, match="hidden"):
         npsim.train(rows, from_model=start, hidden=7)
+
+
+def test_going_on_from_a_model_can_improve_it(rows):
+    start = npsim.train(rows[:600], dev=rows[600:780], encoder="residual", epochs=1)
+    model = npsim.train(rows[:600], dev=rows[600:780], from_model=start, epochs=5)
+    before, after = (npsim.evaluate(each, rows[780:]).pearson for each in (start, model))
+    assert after > before + 0.2
 
 
 def test_tune_prints_a_command_that_gives_its_model(rows, run, write):

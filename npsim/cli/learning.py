@@ -70,7 +70,7 @@ def trace(as_json: bool, **more: Any) -> None:
 
     For each token: the mean of the gates i, f and o, and the length of every other vector.
     """
-    from npsim.tracing import size
+    from npsim.inspection.tracing import size
 
     result = npsim.trace(**more)
     if as_json:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from npsim.settings import PRESETS, Settings
+from npsim.training.config import PRESETS, TrainConfig
 
 Decorator = Callable[[Any], Any]
 
@@ -35,7 +35,7 @@ def column(name: str, help: str) -> Decorator:
 
 
 def setting(name: str) -> Decorator:
-    field = next(field for field in dataclasses.fields(Settings) if field.name == name)
+    field = next(field for field in dataclasses.fields(TrainConfig) if field.name == name)
     flag, help = name.replace("_", "-"), field.metadata["help"]
     if isinstance(field.default, bool):
         return click.option(f"--{flag}/--no-{flag}", default=None, help=help)
@@ -105,5 +105,5 @@ training = together(
     as_json,
     labels,
     layout,
-    *(setting(field.name) for field in dataclasses.fields(Settings)),
+    *(setting(field.name) for field in dataclasses.fields(TrainConfig)),
 )

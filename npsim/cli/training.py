@@ -8,7 +8,7 @@ import click
 import npsim
 from npsim.cli import options
 from npsim.cli.display import note, say, show_json, show_table
-from npsim.files import free_name
+from npsim.runtime.files import free_name
 
 DEFAULT_MODEL = "model.safetensors"
 
@@ -30,7 +30,7 @@ def train(data: str | None, output: str | None, as_json: bool, **settings: Any) 
     if as_json:
         thresholds = {
             "match": model.thresholds.match,
-            "dedupe": model.thresholds.dedupe(model.settings.precision)[0],
+            "dedupe": model.thresholds.dedupe(model.thresholds.precision)[0],
         }
         facts = {"model": path, "trained": model.is_trained, "label_range": model.label_range}
         return show_json(facts | {"thresholds": thresholds, "history": model.history})

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from npsim.nn.arrays import Ints
+from npsim.runtime.chunks import chunks
 from npsim.tables.pairs import Pairs
 from npsim.text.words import split
 
@@ -17,8 +18,8 @@ log = logging.getLogger("npsim")
 
 def _keys(texts: Sequence[str]) -> Ints:
     """Equal for texts that differ only in case, punctuation and spacing."""
-    chunks = (texts[k : k + 20_000] for k in range(0, len(texts), 20_000))
-    keys = [split([text.translate(_PUNCTUATION) for text in chunk], True).keys for chunk in chunks]
+    unpunctuated = (text.translate(_PUNCTUATION) for text in texts)
+    keys = [split(chunk, lower=True).keys for chunk in chunks(unpunctuated)]
     return np.concatenate([np.zeros(0, np.int64), *keys])
 
 
@@ -52,18 +53,23 @@ def hold_out(pairs: Pairs) -> tuple[Pairs, Pairs]:
     wanted = min(count // 5, max(1000, count // 20), 5000)
     keys, places = np.unique(np.concatenate([_keys(pairs.a), _keys(pairs.b)]), return_inverse=True)
     a, b = places.reshape(2, -1)
-    linked = connected_components(coo_array((np.ones(count), (a, b)), (len(keys), len(keys))))[1]
-    ways = {"no text on both sides": keys[np.unique(linked, return_index=True)[1]][linked[a]]}
+
+    # Each way gives every pair the key of a group, and a group stays on one side.
     if pairs.kind == "matching" and count >= 2 * len(np.unique(b)):
-        # Many questions for each answer: the job is to match new questions to these same answers.
+        # With many questions for each answer, the job is to match new questions to these answers.
         ways = {"no first text on both sides": keys[a]}
+    else:
+        links = coo_array((np.ones(count), (a, b)), (len(keys), len(keys)))
+        _, component = connected_components(links)
+        _, first_text = np.unique(component, return_index=True)
+        ways = {"no text on both sides": keys[first_text[component[a]]]}
     ways["some texts on both sides, as they link most pairs together"] = _pair_keys(pairs)
 
     for how, groups in ways.items():  # noqa: B007
         dev = _whole_groups(groups, wanted)
-        if 2 * dev.sum() >= wanted and (
-            np.ptp(pairs.values) == 0 or (dev.any() and np.ptp(pairs.values[dev]) > 0)
-        ):
+        is_large_enough = 2 * dev.sum() >= wanted
+        has_enough_labels = len(set(pairs.values[dev])) > 1 or np.ptp(pairs.values) == 0
+        if is_large_enough and has_enough_labels:
             break
     log.info(f"Held out {dev.sum():,} pairs as dev, with {how}.")
     return pairs.take(~dev), pairs.take(dev)
@@ -72,6 +78,6 @@ def hold_out(pairs: Pairs) -> tuple[Pairs, Pairs]:
 def _whole_groups(groups: Ints, wanted: int) -> Ints:
     """Groups of at most `wanted` rows together, as a mask. A group's key is a hash of its text."""
     keys, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    order = np.argsort(keys * 6364136223846793005)
+    order = np.argsort(keys * 6364136223846793005)  # The product overflows, which shuffles them.
     order = order[sizes[order] <= max(1, wanted // 2)]
     return np.isin(groups, order[sizes[order].cumsum() <= wanted])

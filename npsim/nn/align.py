@@ -1,20 +1,21 @@
 """The alignment head: match each token with its likeliest partner, then judge what is left over.
 
-Each side of a pair gets a summary: how well its tokens are matched (`Comparison`), the cosine of
+Each side of a pair gets a summary: how well its tokens are matched (`Match`), the cosine of
 the two sentence vectors, and the n-grams that it shares. A small network reads both summaries in
 both orders, which keeps the result symmetric. Its output starts at zero, so training starts from
 a fixed blend of the cosine and the mean match.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from npsim.nn.arrays import Encoded, Floats, Ints, Texts
 from npsim.nn.heads import Head, dot_backward, dot_forward
-from npsim.nn.layer import Dense, Layer, Linear, Parameter
-from npsim.nn.matching import best_partners, shared_ngrams
+from npsim.nn.layer import Dense, DenseSaved, Layer, Linear, LinearSaved, Parameter
+from npsim.nn.matching import best_partners, check_alignable, shared_ngrams
 from npsim.nn.ops import (
+    Pooling,
     gather_backward,
     gather_forward,
     pool_backward,
@@ -22,7 +23,7 @@ from npsim.nn.ops import (
     unit_backward,
     unit_forward,
 )
-from npsim.nn.registry import Architecture
+from npsim.nn.spec import ModelSpec
 
 COMPARED, JUDGED = 16, 32  # the widths of the two hidden layers
 TOKEN_NGRAMS, LETTER_NGRAMS = (1, 2, 3), (2, 3, 5, 9)
@@ -33,7 +34,18 @@ CENTRE = 0.6  # a typical similarity, which is subtracted before a tanh layer re
 FEATURE_GAIN, JUDGE_GAIN = 4.0, 0.5
 
 
-class Comparison(Layer):
+class MatchSaved(NamedTuple):
+    u: Floats
+    norm: Floats
+    own: Ints  # This and the next hold a row of u for each token of each side.
+    partner: Ints
+    m: Floats
+    c: Floats
+    pooling: Pooling
+    C: LinearSaved
+
+
+class Match(Layer):
     """How well each side's tokens are matched. With v the token vectors and u = v / |v|:
 
     m = u . u_partner, the best cosine in the other text
@@ -47,33 +59,35 @@ class Comparison(Layer):
         self.B = Parameter(self.A.value)
         self.C = Linear(rng.normal(0, 1, (3, COMPARED)))
 
-    def forward(self, v: Floats, starts: Ints, sides: Ints) -> tuple[Floats, Any]:
+    def forward(self, v: Floats, starts: Ints, sides: Ints) -> tuple[Floats, MatchSaved]:
         """v: (N, K); sides: (2P,) -> (2P, MATCHED)"""
         u, norm = unit_forward(v)
         own, partner, groups = best_partners(u, starts, sides)
         m = dot_forward(u, own, partner)
         w = norm[own] / _side_total(norm[own], groups)
-        weight = np.log(w * _side_total(np.ones_like(w), groups))
-        z, saved_C = self.C.forward(np.column_stack([m - CENTRE, m**4 - CENTRE, weight]))
+        n = _side_total(np.ones_like(w), groups)
+        features = np.column_stack([m - CENTRE, m**4 - CENTRE, np.log(w * n)])
+        z, saved_C = self.C.forward(features)
         z += gather_forward(u @ self.A.value, own) - gather_forward(u @ self.B.value, partner)
         c = np.tanh(z)
-        pooled = np.column_stack([m - CENTRE, c]), np.arange(len(m)), groups, w
-        return pool_forward(*pooled), (u, norm, own, partner, m, c, pooled, saved_C)
+        pooling = Pooling(np.column_stack([m - CENTRE, c]), np.arange(len(m)), groups, w)
+        return pool_forward(*pooling), MatchSaved(u, norm, own, partner, m, c, pooling, saved_C)
 
-    def backward(self, dy: Floats, saved: Any) -> Floats:
+    def backward(self, dy: Floats, saved: MatchSaved) -> Floats:
         """dy: (2P, MATCHED) -> dv: (N, K)"""
-        u, norm, own, partner, m, c, pooled, saved_C = saved
-        _, _, groups, w = pooled
-        dmc, dw = pool_backward(dy, *pooled)
+        u, own, partner, m, c = saved.u, saved.own, saved.partner, saved.m, saved.c
+        norm, groups, w = saved.norm, saved.pooling.starts, saved.pooling.w
+        dmc, dw = pool_backward(dy, *saved.pooling)
         dz = dmc[:, 1:] * (1 - c * c)
-        dfeatures = self.C.backward(dz, saved_C)
-        dA, dB = gather_backward(dz, own, len(u)), -gather_backward(dz, partner, len(u))
-        self.A.grad += u.T @ dA
-        self.B.grad += u.T @ dB
+        dfeatures = self.C.backward(dz, saved.C)
+        duA = gather_backward(dz, own, len(u))
+        duB = -gather_backward(dz, partner, len(u))
+        self.A.grad += u.T @ duA
+        self.B.grad += u.T @ duB
 
         # The choice of partner has no slope, so the gradient goes to the one that was chosen.
         dm = dmc[:, 0] + dfeatures[:, 0] + dfeatures[:, 1] * 4 * m**3
-        du = dot_backward(dm, u, own, partner) + dA @ self.A.value.T + dB @ self.B.value.T
+        du = dot_backward(dm, u, own, partner) + duA @ self.A.value.T + duB @ self.B.value.T
 
         # log w = log |v| - log(the side's sum of |v|), and the slope of log |v| is u / |v|.
         dlog = dw * w + dfeatures[:, 2]
@@ -82,48 +96,74 @@ class Comparison(Layer):
         return unit_backward(du, u, norm) + dlength * u
 
 
+class AlignSaved(NamedTuple):
+    y: Floats
+    sides: Ints
+    gap: Floats
+    match: MatchSaved
+    judge: DenseSaved
+    verdict: LinearSaved
+
+
 class Align(Head):
     needs_tokens = True
+    metric = "l2"
+    candidates_per_hit = 25
 
-    def __init__(self, K: int, spec: Architecture, rng: np.random.Generator) -> None:
-        self.comparison = Comparison(K, rng)
-        self.judge = Dense(
-            np.vstack([rng.normal(0, 0.3, (2 * SUMMARY, JUDGED)), np.zeros((K, JUDGED))])
-        )
+    def __init__(self, K: int, spec: ModelSpec, rng: np.random.Generator) -> None:
+        self.comparison = Match(K, rng)
+        from_summaries = rng.normal(0, 0.3, (2 * SUMMARY, JUDGED))
+        from_gap = np.zeros((K, JUDGED))
+        self.judge = Dense(np.vstack([from_summaries, from_gap]))
         blend = np.zeros((SUMMARY + JUDGED, 1))
-        blend[0], blend[MATCHED] = 0.2, 0.3  # of the match and of the cosine, once for each side
+        blend[0] = 0.2  # Each side adds this much of its mean match,
+        blend[MATCHED] = 0.3  # and this much of the cosine.
         self.verdict = Linear(blend, [CENTRE / 2])
 
     def forward(
         self, encoded: Encoded, texts: Texts, left: Ints, right: Ints
-    ) -> tuple[Floats, Any]:
-        y, sides = encoded.sentences, np.column_stack([left, right]).ravel()  # (2P,)
-        other = np.arange(len(sides)) ^ 1
+    ) -> tuple[Floats, AlignSaved]:
+        """Each of the 2P sides gives half of its pair's score."""
+        lengths = texts.tokens.lengths
+        check_alignable(lengths[left], lengths[right])
+        y = encoded.sentences
+        sides = np.column_stack([left, right]).ravel()
+        other = _other_side(sides)
         matched, saved_match = self.comparison.forward(encoded.tokens, texts.tokens.starts, sides)
         cosine = dot_forward(y, sides, sides[other])
         shared = FEATURE_GAIN * _shared(texts, sides).astype(y.dtype)
         summary = np.column_stack([matched, cosine - CENTRE, shared])  # (2P, SUMMARY)
         gap = y[sides] - y[sides[other]]
-        judged, saved_judge = self.judge.forward(
-            np.hstack([summary, summary[other], FEATURE_GAIN * abs(gap)])
-        )
-        halves, saved_verdict = self.verdict.forward(np.hstack([summary, JUDGE_GAIN * judged]))
-        saved = y, sides, other, gap, saved_match, saved_judge, saved_verdict
-        return halves[0::2, 0] + halves[1::2, 0], saved
 
-    def backward(self, draw: Floats, saved: Any) -> Encoded:
-        y, sides, other, gap, saved_match, saved_judge, saved_verdict = saved
-        dsummary, djudged = np.hsplit(
-            self.verdict.backward(draw.repeat(2)[:, None], saved_verdict), [SUMMARY]
-        )
-        down, dother, dabs = np.hsplit(
-            self.judge.backward(JUDGE_GAIN * djudged, saved_judge), [SUMMARY, 2 * SUMMARY]
-        )
-        dsummary = dsummary + down + dother[other]
-        dgap = FEATURE_GAIN * np.sign(gap) * dabs
+        judge_input = np.hstack([summary, summary[other], FEATURE_GAIN * abs(gap)])
+        judged, saved_judge = self.judge.forward(judge_input)
+        verdict_input = np.hstack([summary, JUDGE_GAIN * judged])
+        halves, saved_verdict = self.verdict.forward(verdict_input)
+        raw = halves[0::2, 0] + halves[1::2, 0]
+        return raw, AlignSaved(y, sides, gap, saved_match, saved_judge, saved_verdict)
+
+    def backward(self, draw: Floats, saved: AlignSaved) -> Encoded:
+        y, sides = saved.y, saved.sides
+        other = _other_side(sides)
+        dhalves = draw.repeat(2)[:, None]
+        dverdict_input = self.verdict.backward(dhalves, saved.verdict)
+        dsummary, djudged = np.hsplit(dverdict_input, [SUMMARY])
+        djudge_input = self.judge.backward(JUDGE_GAIN * djudged, saved.judge)
+        das_own, das_other, dabs = np.hsplit(djudge_input, [SUMMARY, 2 * SUMMARY])
+
+        # A summary was read three times: by the verdict, and by the judge of each side.
+        dsummary = dsummary + das_own + das_other[other]
+        dmatched = dsummary[:, :MATCHED].copy()
+        dcosine = dsummary[:, MATCHED].copy()
+        dgap = FEATURE_GAIN * np.sign(saved.gap) * dabs
         dy = gather_backward(dgap - dgap[other], sides, len(y))
-        dy += dot_backward(dsummary[:, MATCHED].copy(), y, sides, sides[other])
-        return Encoded(dy, self.comparison.backward(dsummary[:, :MATCHED].copy(), saved_match))
+        dy += dot_backward(dcosine, y, sides, sides[other])
+        return Encoded(dy, self.comparison.backward(dmatched, saved.match))
+
+
+def _other_side(sides: Ints) -> Ints:
+    """1, 0, 3, 2 and so on: the two sides of a pair stand next to each other."""
+    return np.arange(len(sides)) ^ 1
 
 
 def _side_total(values: Floats, groups: Ints) -> Floats:

@@ -1,15 +1,17 @@
 """The shapes in which a batch travels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from npsim.nn.jit import kernel
+from npsim.runtime.jit import kernel
 
-Floats = NDArray[Any]  # float32 to train, float64 to check gradients
-Ints = NDArray[Any]  # always int64, so that each kernel compiles once
+Floats = NDArray[Any]  # These are float32 in training, and float64 in a check of gradients.
+Ints = NDArray[Any]  # These are always int64, so that each kernel compiles once.
+Tensors = dict[str, NDArray[Any]]  # These are the named arrays of a file.
 
 
 @dataclass(slots=True)
@@ -90,6 +92,44 @@ class Encoded(NamedTuple):
 
     sentences: Floats  # (B, K)
     tokens: Any = None  # (N, K), or None where the head does not read them
+
+    def plus(self, other: "Encoded") -> "Encoded":
+        tokens = None if self.tokens is None else self.tokens + other.tokens
+        return Encoded(self.sentences + other.sentences, tokens)
+
+    @staticmethod
+    def join(parts: list["Encoded"]) -> "Encoded":
+        if len(parts) == 1:
+            return parts[0]
+        tokens = None if parts[0].tokens is None else joined([part.tokens for part in parts])
+        return Encoded(joined([part.sentences for part in parts]), tokens)
+
+    def split(self, like: list["Encoded"]) -> list["Encoded"]:
+        """Undo `join(like)`."""
+        if len(like) == 1:
+            return [self]
+        sentences = _split_like(self.sentences, [part.sentences for part in like])
+        if self.tokens is None:
+            return list(map(Encoded, sentences))
+        tokens = _split_like(self.tokens, [part.tokens for part in like])
+        return list(map(Encoded, sentences, tokens))
+
+
+def joined(arrays: list[Floats]) -> Floats:
+    """Concatenate, but do not copy a lone array."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def _split_like(array: Floats, parts: list[Floats]) -> list[Floats]:
+    ends = np.cumsum([len(part) for part in parts])
+    return np.split(array, ends[:-1])
+
+
+def interleaved(first: Sequence[str], second: Sequence[str]) -> list[str]:
+    """first[0], second[0], first[1], second[1] and so on"""
+    both = [""] * (2 * len(first))
+    both[0::2], both[1::2] = first, second
+    return both
 
 
 @kernel

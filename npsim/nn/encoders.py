@@ -1,13 +1,14 @@
 """Encoders: token vectors in, one vector per text out."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from npsim.nn.arrays import Batch, Encoded, Floats
-from npsim.nn.cells import IRNNCell, LSTMCell, RNNCell
-from npsim.nn.layer import Dense, Layer, Linear
+from npsim.nn.arrays import Batch, Encoded, Floats, Ints
+from npsim.nn.cells import Cell, IRNNCell, LSTMCell, RNNCell
+from npsim.nn.layer import Dense, Layer, Linear, Saved
 from npsim.nn.ops import (
+    Pooling,
     add_rows,
     gather_backward,
     gather_forward,
@@ -15,8 +16,8 @@ from npsim.nn.ops import (
     pool_backward,
     pool_forward,
 )
-from npsim.nn.recurrent import Stack
-from npsim.nn.registry import Architecture
+from npsim.nn.recurrent import LevelSaved, Projected, Stack
+from npsim.nn.spec import ModelSpec
 
 
 class Encoder(Layer):
@@ -24,7 +25,7 @@ class Encoder(Layer):
 
     width: int
 
-    def __init__(self, D: int, spec: Architecture, rng: np.random.Generator) -> None:
+    def __init__(self, D: int, spec: ModelSpec, rng: np.random.Generator) -> None:
         self.width = D
 
     def project(self, batch: Batch) -> Any:
@@ -34,10 +35,14 @@ class Encoder(Layer):
         """
         return None
 
-    def forward(self, batch: Batch) -> tuple[Encoded, Any]:
+    def first_cells(self) -> list[Cell]:
+        """The recurrent cells that read the tokens, one for each direction, if there are any."""
+        return []
+
+    def forward(self, batch: Batch) -> tuple[Encoded, Saved]:
         raise NotImplementedError
 
-    def backward(self, dy: Encoded, saved: Any) -> Floats:
+    def backward(self, dy: Encoded, saved: Saved) -> Floats:
         """-> dx: (V, D)"""
         raise NotImplementedError
 
@@ -49,17 +54,17 @@ class Mean(Encoder):
         return mean_weights(batch.starts, batch.x)
 
     def project(self, batch: Batch) -> Any:
-        return ()
+        return ()  # There is nothing to compute, but the whole table may stand in for `x`.
 
-    def forward(self, batch: Batch) -> tuple[Encoded, Any]:
-        pooled = (batch.x, batch.rows, batch.starts, self.weights(batch))
+    def forward(self, batch: Batch) -> tuple[Encoded, Saved]:
+        pooling = Pooling(batch.x, batch.rows, batch.starts, self.weights(batch))
         tokens = gather_forward(batch.x, batch.rows) if batch.needs_tokens else None
-        return Encoded(pool_forward(*pooled), tokens), pooled
+        return Encoded(pool_forward(*pooling), tokens), pooling
 
-    def backward(self, dy: Encoded, saved: Any) -> Floats:
+    def backward(self, dy: Encoded, saved: Saved) -> Floats:
         dx, _ = pool_backward(dy.sentences, *saved)
         if dy.tokens is not None:
-            add_rows(dx, saved[1], dy.tokens)
+            add_rows(dx, saved.rows, dy.tokens)
         return dx
 
 
@@ -70,73 +75,94 @@ class Sum(Mean):
         return np.ones(len(batch.rows), batch.x.dtype)
 
 
+class ProjectionSaved(NamedTuple):
+    mean: Pooling
+    layers: list[Saved]
+
+
 class Projection(Mean):
     """The mean, then a linear map that starts as the identity."""
 
-    def __init__(self, D: int, spec: Architecture, rng: np.random.Generator) -> None:
+    def __init__(self, D: int, spec: ModelSpec, rng: np.random.Generator) -> None:
         self.width = D
         self.layers: list[Linear] = [Linear(np.eye(D))]
 
-    def forward(self, batch: Batch) -> tuple[Encoded, Any]:
+    def forward(self, batch: Batch) -> tuple[Encoded, ProjectionSaved]:
         (y, tokens), saved_mean = super().forward(batch)
         saved_layers = []
         for layer in self.layers:
             y, saved = layer.forward(y)
             saved_layers.append(saved)
-        return Encoded(y, tokens), (saved_mean, saved_layers)
+        return Encoded(y, tokens), ProjectionSaved(saved_mean, saved_layers)
 
-    def backward(self, dy: Encoded, saved: Any) -> Floats:
-        saved_mean, saved_layers = saved
+    def backward(self, dy: Encoded, saved: ProjectionSaved) -> Floats:
         dmean = dy.sentences
-        for layer, saved_layer in zip(self.layers[::-1], saved_layers[::-1], strict=True):
+        for layer, saved_layer in zip(reversed(self.layers), reversed(saved.layers), strict=True):
             dmean = layer.backward(dmean, saved_layer)
-        return super().backward(Encoded(dmean, dy.tokens), saved_mean)
+        return super().backward(Encoded(dmean, dy.tokens), saved.mean)
 
 
 class DeepAveraging(Projection):
     """The mean, then `spec.layers` tanh layers."""
 
-    def __init__(self, D: int, spec: Architecture, rng: np.random.Generator) -> None:
+    def __init__(self, D: int, spec: ModelSpec, rng: np.random.Generator) -> None:
         self.width = D
         self.layers = [Dense(rng.normal(0, D**-0.5, (D, D))) for _ in range(spec.layers)]
+
+
+class RecurrentSaved(NamedTuple):
+    states: Batch
+    stack: list[LevelSaved]
+    mean: Pooling | None = None
 
 
 class LSTM(Encoder):
     """A stack of cells. The sentence is the last state in each direction, or the mean state."""
 
-    cell: Any = LSTMCell
+    cell: type[Cell] = LSTMCell
 
-    def __init__(self, D: int, spec: Architecture, rng: np.random.Generator) -> None:
+    def __init__(self, D: int, spec: ModelSpec, rng: np.random.Generator) -> None:
         self.stack = Stack(self.cell, D, spec, rng)
         self.width, self.H = self.stack.width, spec.hidden
         self.mean = Mean(self.width, spec, rng) if spec.pooling == "mean" else None
 
-    def project(self, batch: Batch) -> Any:
+    def project(self, batch: Batch) -> list[Projected]:
         return self.stack.project(batch)
 
-    def forward(self, batch: Batch) -> tuple[Encoded, Any]:
+    def first_cells(self) -> list[Cell]:
+        return self.stack.first_cells()
+
+    def forward(self, batch: Batch) -> tuple[Encoded, RecurrentSaved]:
         states, saved_stack = self.stack.forward(batch)
         if self.mean:
             y, saved_mean = self.mean.forward(states._replace(needs_tokens=batch.needs_tokens))
-            return y, (states, saved_stack, saved_mean)
-        h, rows, starts = states[:3]
-        sentences = gather_forward(h, rows[starts[1:] - 1])
-        if self.width > self.H:  # the backward reader ends at the first token
-            sentences[:, self.H :] = h[rows[starts[:-1]], self.H :]
-        tokens = gather_forward(h, rows) if batch.needs_tokens else None
-        return Encoded(sentences, tokens), (states, saved_stack, None)
+            return y, RecurrentSaved(states, saved_stack, saved_mean)
+        h = states.x
+        sentences = gather_forward(h, _last_rows(states))
+        if self.width > self.H:  # The cell that reads backwards ends at the first token.
+            sentences[:, self.H :] = h[_first_rows(states), self.H :]
+        tokens = gather_forward(h, states.rows) if batch.needs_tokens else None
+        return Encoded(sentences, tokens), RecurrentSaved(states, saved_stack)
 
-    def backward(self, dy: Encoded, saved: Any) -> Floats:
-        states, saved_stack, saved_mean = saved
+    def backward(self, dy: Encoded, saved: RecurrentSaved) -> Floats:
         if self.mean:
-            return self.stack.backward(self.mean.backward(dy, saved_mean), saved_stack)
-        h, rows, starts = states[:3]
-        dh = gather_backward(dy.sentences, rows[starts[1:] - 1], len(h))
+            return self.stack.backward(self.mean.backward(dy, saved.mean), saved.stack)
+        states = saved.states
+        dh = gather_backward(dy.sentences, _last_rows(states), len(states.x))
         if self.width > self.H:
-            dh[:, self.H :] = gather_backward(dy.sentences, rows[starts[:-1]], len(h))[:, self.H :]
+            dh_first = gather_backward(dy.sentences, _first_rows(states), len(states.x))
+            dh[:, self.H :] = dh_first[:, self.H :]
         if dy.tokens is not None:
-            add_rows(dh, rows, dy.tokens)
-        return self.stack.backward(dh, saved_stack)
+            add_rows(dh, states.rows, dy.tokens)
+        return self.stack.backward(dh, saved.stack)
+
+
+def _first_rows(batch: Batch) -> Ints:
+    return batch.rows[batch.starts[:-1]]
+
+
+def _last_rows(batch: Batch) -> Ints:
+    return batch.rows[batch.starts[1:] - 1]
 
 
 class RNN(LSTM):

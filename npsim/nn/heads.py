@@ -1,23 +1,30 @@
 """Heads: the raw similarity of text left[p] and text right[p], for P pairs."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from npsim.nn.arrays import Encoded, Floats, Ints, Texts
-from npsim.nn.jit import kernel
-from npsim.nn.layer import Layer, Parameter
-from npsim.nn.registry import Architecture
+from npsim.nn.layer import Layer, Parameter, Saved
+from npsim.nn.spec import ModelSpec
+from npsim.runtime.jit import kernel
 
 
 class Head(Layer):
     """The base of every head. Its output is symmetric in the two texts, and not clipped."""
 
-    unit = True  # the sentence vectors are scaled to length 1 before the head sees them
-    needs_tokens = False  # it reads token vectors and `texts` too
+    unit = True  # The sentence vectors are scaled to length 1 before the head sees them.
+    needs_tokens = False  # It reads token vectors and `texts` too, which makes it slow.
+    # A head that prefers close vectors lets a search shortlist them by this distance, "l1" or "l2".
+    metric: str | None = None
+    candidates_per_hit = 1  # So many of the closest vectors hold 99% of the head's best rows.
 
-    def __init__(self, K: int, spec: Architecture, rng: np.random.Generator) -> None:
+    def __init_subclass__(cls) -> None:
+        """A subclass may score in quite another way, so it must name its own metric."""
+        cls.metric = vars(cls).get("metric")
+
+    def __init__(self, K: int, spec: ModelSpec, rng: np.random.Generator) -> None:
         pass
 
     def reads(self, texts: Texts) -> Any:
@@ -26,52 +33,71 @@ class Head(Layer):
 
     def forward(
         self, encoded: Encoded, texts: Texts, left: Ints, right: Ints
-    ) -> tuple[Floats, Any]:
+    ) -> tuple[Floats, Saved]:
         """-> raw: (P,)"""
         raise NotImplementedError
 
-    def backward(self, draw: Floats, saved: Any) -> Encoded:
+    def backward(self, draw: Floats, saved: Saved) -> Encoded:
         raise NotImplementedError
+
+
+class Compared(NamedTuple):
+    y: Floats
+    left: Ints
+    right: Ints
+
+
+class ManhattanSaved(NamedTuple):
+    compared: Compared
+    d: Floats
+    raw: Floats
 
 
 class Manhattan(Head):
     """The papers' exp(-d), or on unit vectors 1 - a d^p, where d is the Manhattan distance."""
 
-    def __init__(self, K: int, spec: Architecture, rng: np.random.Generator) -> None:
+    metric = "l1"
+    candidates_per_hit = 8
+
+    def __init__(self, K: int, spec: ModelSpec, rng: np.random.Generator) -> None:
         self.unit = spec.curve == "power"
         if self.unit:
             # For unit vectors with normal entries d² = (4K / π)(1 - cosine): start near the cosine.
             self.scale = float(np.sqrt(np.pi / (4 * K)))
-            self.log_a, self.log_excess = Parameter(0), Parameter(0)  # p = 1 + excess, so p > 1
+            self.log_a = Parameter(0)
+            self.log_excess = Parameter(0)  # p = 1 + excess, so that p stays above 1.
 
     def forward(
         self, encoded: Encoded, texts: Texts, left: Ints, right: Ints
-    ) -> tuple[Floats, Any]:
-        d = distance_forward(encoded.sentences, left, right)  # (10)
+    ) -> tuple[Floats, ManhattanSaved]:
+        compared = Compared(encoded.sentences, left, right)
+        d = distance_forward(*compared)  # (10)
         if self.unit:
             d *= self.scale
-            a, p = _positive(self.log_a), 1 + _positive(self.log_excess)
+            a = _positive(self.log_a)
+            p = 1 + _positive(self.log_excess)
             raw = 1 - a * d**p
         else:
             raw = np.exp(-d)  # (11)
-        return raw, (encoded.sentences, left, right, d, raw)
+        return raw, ManhattanSaved(compared, d, raw)
 
-    def backward(self, draw: Floats, saved: Any) -> Encoded:
-        y, left, right, d, raw = saved
+    def backward(self, draw: Floats, saved: ManhattanSaved) -> Encoded:
+        compared, d, raw = saved
         if self.unit:
+            # Write raw = 1 - exp(t), with t = log a + p log d. Its slope in t is raw - 1.
             excess = _positive(self.log_excess)
-            dlog = draw * (raw - 1)  # the gradient of log(a d^p) = log a + p log d
-            d = np.where(d > 0, d, 1)  # where d = 0, dlog is 0 too
-            self.log_a.grad += dlog.sum()
-            self.log_excess.grad += dlog.dot(np.log(d)) * excess
-            dd = dlog * ((1 + excess) * self.scale) / d
+            dt = draw * (raw - 1)
+            d = np.where(d > 0, d, 1)  # Where d is 0, dt is 0 too, so any other d will do.
+            self.log_a.grad += dt.sum()
+            self.log_excess.grad += dt.dot(np.log(d)) * excess
+            dd = dt * ((1 + excess) * self.scale) / d
         else:
-            dd = -raw * draw  # (11') the slope of exp(-d) is minus its value
-        return Encoded(distance_backward(dd, y, left, right))
+            dd = -raw * draw  # (11') The slope of exp(-d) is minus its value.
+        return Encoded(distance_backward(dd, *compared))
 
 
 def _positive(log: Parameter) -> float:
-    """Where NumPy would give infinity, math.exp raises; the training step reports the former."""
+    """The cap keeps math.exp from raising. The training step then reports a non-finite loss."""
     return math.exp(min(log.value.item(), 700))
 
 
@@ -99,12 +125,16 @@ def distance_backward(dd: Floats, y: Floats, left: Ints, right: Ints) -> Floats:
 
 
 class Cosine(Head):
+    metric = "l2"
+    candidates_per_hit = 5
+
     def forward(
         self, encoded: Encoded, texts: Texts, left: Ints, right: Ints
-    ) -> tuple[Floats, Any]:
-        return dot_forward(encoded.sentences, left, right), (encoded.sentences, left, right)
+    ) -> tuple[Floats, Compared]:
+        compared = Compared(encoded.sentences, left, right)
+        return dot_forward(*compared), compared
 
-    def backward(self, draw: Floats, saved: Any) -> Encoded:
+    def backward(self, draw: Floats, saved: Compared) -> Encoded:
         return Encoded(dot_backward(draw, *saved))
 
 

@@ -1,21 +1,20 @@
 """Trained networks at work: no dropout, no gradients, and memory bounded by working in blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from npsim.errors import NpsimError
 from npsim.nn.arrays import Batch, Encoded, Floats, Ints, Texts, distinct
-from npsim.nn.jit import kernel
+from npsim.nn.matching import check_alignable
 from npsim.nn.network import Network
-from npsim.nn.threads import one_blas_thread
+from npsim.runtime.jit import kernel
+from npsim.runtime.threads import one_blas_thread
 
 BLOCK_TOKENS = 4096  # a block's states should stay in the processor's cache
 FEW_TOKENS = 200  # too few for BLAS to start threads, so it need not be held back
-MAX_ALIGNED = 20_000  # tokens in the shorter text of a pair: aligning takes quadratic time
 
 
 @dataclass(slots=True)
@@ -65,20 +64,19 @@ class Ensemble:
 
     def __init__(self, members: list[Member]) -> None:
         self.members = members
-        self.needs_tokens = members[0].network.head.needs_tokens
+        self.head = members[0].network.head  # All members have the same kind.
+        self.needs_tokens = self.head.needs_tokens
         self.width = members[0].network.encoder.width
 
     def empty(self, count: int) -> list[Floats]:
         return [np.empty((count, self.width), np.float32) for _ in self.members]
 
     def embed(self, texts: Texts, out: list[Floats] | None = None) -> Embedded:
-        return Embedded(
-            texts,
-            [
-                member.sentences(texts, out[k] if out else None)
-                for k, member in enumerate(self.members)
-            ],
-        )
+        arrays: Sequence[Floats | None] = out or [None for _ in self.members]
+        vectors = [
+            member.sentences(texts, y) for member, y in zip(self.members, arrays, strict=True)
+        ]
+        return Embedded(texts, vectors)
 
     def compare_pairs(self, texts: Texts) -> Floats:
         """Raw scores of text 2p against text 2p + 1."""
@@ -146,13 +144,6 @@ def _stacked(y_a: Floats, rows_a: Ints, y_b: Floats, rows_b: Ints) -> Floats:
     y_a.take(rows_a, 0, both[: len(rows_a)], "clip")  # "clip" writes in place, with no buffer
     y_b.take(rows_b, 0, both[len(rows_a) :], "clip")
     return both
-
-
-def check_alignable(lengths_a: Ints, lengths_b: Ints) -> None:
-    if np.minimum(lengths_a, lengths_b).max(initial=0) > MAX_ALIGNED:
-        raise NpsimError(
-            f"Both texts of a pair have over {MAX_ALIGNED:,} tokens, the limit for aligning them."
-        )
 
 
 def blocks(starts: Ints, size: int) -> Iterator[tuple[int, int]]:

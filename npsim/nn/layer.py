@@ -2,14 +2,16 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from npsim.errors import UsageError
 from npsim.nn.arrays import Floats, Ints
 from npsim.nn.ops import add_rows, take_columns
+
+Saved = Any  # This is whatever a piece's `forward` keeps for its own `backward`.
 
 
 class Parameter:
@@ -42,7 +44,7 @@ class Layer:
     def copy(self) -> Self:
         return copy.deepcopy(self)
 
-    def flatten(self, dtype: Any = np.float32) -> tuple[Floats, Floats]:
+    def flatten(self, dtype: DTypeLike = np.float32) -> tuple[Floats, Floats]:
         """Make the parameters views of one flat array and their gradients views of another."""
         values = [parameter.value.ravel() for parameter in self.parameters().values()]
         flat = np.concatenate([np.zeros(0), *values]).astype(dtype)
@@ -58,7 +60,7 @@ class Layer:
         return grad
 
 
-def _walk(item: Any, path: tuple[str, ...], seen: set[int]) -> Iterator[tuple[str, Parameter]]:
+def _walk(item: object, path: tuple[str, ...], seen: set[int]) -> Iterator[tuple[str, Parameter]]:
     """A parameter that is held in two places is still one parameter, under its first name."""
     if id(item) in seen or not isinstance(item, Parameter | Layer | dict | list | tuple):
         return
@@ -71,6 +73,11 @@ def _walk(item: Any, path: tuple[str, ...], seen: set[int]) -> Iterator[tuple[st
         yield from _walk(child, (*path, str(name)), seen)
 
 
+class LinearSaved(NamedTuple):
+    x: Floats
+    kept: Ints | None
+
+
 class Linear(Layer):
     """y = x W + b"""
 
@@ -78,34 +85,39 @@ class Linear(Layer):
         self.W = Parameter(W)  # (D, K)
         self.b = Parameter(np.zeros(self.W.value.shape[1]) if b is None else b)  # (K,)
 
-    def forward(self, x: Floats, kept: Ints | None = None) -> tuple[Floats, Any]:
+    def forward(self, x: Floats, kept: Ints | None = None) -> tuple[Floats, LinearSaved]:
         """x: (N, D) -> y: (N, K). Columns not in `kept` are zero, so they are not multiplied."""
         W = self.W.value
         if kept is not None:
             x, W = take_columns(x, kept), W.take(kept, axis=0)
         y = x @ W
         y += self.b.value
-        return y, (x, kept)
+        return y, LinearSaved(x, kept)
 
-    def backward(self, dy: Floats, saved: Any, needs_dx: bool = True) -> Any:
+    def backward(self, dy: Floats, saved: LinearSaved, needs_dx: bool = True) -> Any:
         """dW += xᵀ dy, db += the sum of dy's rows, dx = dy Wᵀ.  dy: (N, K) -> dx: (N, D)"""
         x, kept = saved
         if kept is None:
             self.W.grad += x.T @ dy
         else:
             add_rows(self.W.grad, kept, x.T @ dy)
-        self.b.grad += np.ones(len(dy), dy.dtype) @ dy
+        self.b.grad += np.ones(len(dy), dy.dtype) @ dy  # BLAS sums rows faster than `sum` does.
         return dy @ self.W.value.T if needs_dx else None
+
+
+class DenseSaved(NamedTuple):
+    y: Floats
+    linear: LinearSaved
 
 
 class Dense(Linear):
     """y = tanh(x W + b)"""
 
-    def forward(self, x: Floats, kept: Ints | None = None) -> tuple[Floats, Any]:
-        z, saved = super().forward(x, kept)
+    def forward(self, x: Floats, kept: Ints | None = None) -> tuple[Floats, Saved]:
+        z, saved_linear = super().forward(x, kept)
         y = np.tanh(z)
-        return y, (y, saved)
+        return y, DenseSaved(y, saved_linear)
 
-    def backward(self, dy: Floats, saved: Any, needs_dx: bool = True) -> Any:
-        y, linear = saved
-        return super().backward(dy * (1 - y * y), linear, needs_dx)  # tanh' = 1 - tanh²
+    def backward(self, dy: Floats, saved: Saved, needs_dx: bool = True) -> Floats:
+        dz = dy * (1 - saved.y * saved.y)  # The slope of tanh is 1 - tanh².
+        return super().backward(dz, saved.linear, needs_dx)

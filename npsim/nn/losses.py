@@ -1,89 +1,84 @@
-"""Losses, summed over a batch of P pairs. Pair p is texts 2p and 2p + 1."""
+"""Losses. Each is summed over a batch, and compares the pairs' raw scores with their targets."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from npsim.nn.arrays import Floats, Ints
-from npsim.nn.layer import Layer, Parameter
-from npsim.nn.registry import Architecture
+from npsim.nn.arrays import Floats
+from npsim.nn.layer import Layer, Parameter, Saved
+
+# The targets of a ranking loss are a matrix, with one of these for each query and candidate.
+RIGHT, WRONG, ALSO_RIGHT = 1, 0, -1
 
 
 class Loss(Layer):
     ranking = False
 
-    def __init__(self, spec: Architecture) -> None:
-        pass
+    def __init__(self, margin: float = 0.0) -> None:
+        self.margin = margin
 
-    def pairs(self, P: int) -> tuple[Ints, Ints]:
-        """The texts that the head must compare."""
-        left = np.arange(0, 2 * P, 2)
-        return left, left + 1
-
-    def forward(self, raw: Floats, labels: Floats, keys: Ints) -> tuple[float, Any]:
-        """raw: one score per compared pair; labels: (P,) in 0..1; keys: (2P,), as in `Texts`."""
+    def forward(self, raw: Floats, targets: Floats) -> tuple[float, Saved]:
+        """raw: (P,); targets: one for each pair"""
         raise NotImplementedError
 
-    def backward(self, saved: Any) -> Floats:
-        """-> draw"""
+    def backward(self, saved: Saved) -> Floats:
+        """-> draw: (P,)"""
         raise NotImplementedError
 
 
 class SquaredError(Loss):
-    def forward(self, raw: Floats, labels: Floats, keys: Ints) -> tuple[float, Any]:
-        error = raw - labels
+    def forward(self, raw: Floats, targets: Floats) -> tuple[float, Floats]:
+        error = raw - targets
         return float(error.dot(error)), error  # (12)
 
-    def backward(self, saved: Any) -> Floats:
-        return 2 * saved  # (12')
+    def backward(self, error: Floats) -> Floats:
+        return 2 * error  # (12')
+
+
+class LogisticSaved(NamedTuple):
+    z: Floats
+    targets: Floats
 
 
 class Logistic(Loss):
-    """Cross-entropy for yes/no labels, with the chance of yes σ(z), z = k (raw - middle)."""
+    """Cross-entropy for yes/no targets. The chance of a yes is σ(z), with z = k (raw - middle)."""
 
-    def __init__(self, spec: Architecture) -> None:
-        self.log_k, self.middle = Parameter(np.log(8)), Parameter(0.65)
+    def __init__(self, margin: float = 0.0) -> None:
+        self.log_k = Parameter(np.log(8))
+        self.middle = Parameter(0.65)
 
-    def forward(self, raw: Floats, labels: Floats, keys: Ints) -> tuple[float, Any]:
+    def forward(self, raw: Floats, targets: Floats) -> tuple[float, LogisticSaved]:
         z = np.exp(self.log_k.value) * (raw - self.middle.value)
-        return float((np.logaddexp(0, z) - labels * z).sum()), (z, labels)
+        losses = np.logaddexp(0, z) - targets * z
+        return float(losses.sum()), LogisticSaved(z, targets)
 
-    def backward(self, saved: Any) -> Floats:
-        z, labels = saved
-        dz = _sigmoid(z) - labels
+    def backward(self, saved: LogisticSaved) -> Floats:
+        dz = _sigmoid(saved.z) - saved.targets
         draw = dz * np.exp(self.log_k.value)
-        self.log_k.grad += dz.dot(z)
+        self.log_k.grad += dz.dot(saved.z)
         self.middle.grad -= draw.sum()
         return draw
 
 
 class Ranking(Loss):
-    """For matching pairs only: each first text should score its own partner above all the others.
+    """Each query should score its right candidate above the wrong ones.
 
-    Each member of the family gives its loss and slope for a (P, P) matrix of scores whose diagonal
-    is right. A candidate that would be right too is taken out, with a score of minus infinity.
+    The targets have a row for each query, with RIGHT on the diagonal. Each member of the family
+    gives its loss and its slope for a matrix of scores.
     """
 
     ranking = True
-    sharpness = 20.0  # scores span about 0..1, which is too flat for a softmax or a sigmoid
+    sharpness = 20.0  # Scores span about 0 to 1, which is too flat for a softmax or a sigmoid.
 
-    def __init__(self, spec: Architecture) -> None:
-        self.margin = spec.margin
+    def forward(self, raw: Floats, targets: Floats) -> tuple[float, Floats]:
+        # A second right candidate must not be pushed away, so it is taken out.
+        scores = np.where(targets == ALSO_RIGHT, -np.inf, raw.reshape(targets.shape))
+        gold = (targets == RIGHT).astype(raw.dtype)
+        losses, slope = self.loss_and_slope(scores, gold)
+        return float(losses.sum()), slope
 
-    def pairs(self, P: int) -> tuple[Ints, Ints]:
-        first, second = super().pairs(P)
-        return first.repeat(P), np.tile(second, P)
-
-    def forward(self, raw: Floats, labels: Floats, keys: Ints) -> tuple[float, Any]:
-        first, second, gold = keys[0::2], keys[1::2], np.eye(len(labels), dtype=raw.dtype)
-        known = (first[:, None] == first).astype(raw.dtype) @ (second[:, None] == second) > 0
-        known |= first[:, None] == second
-        scores = np.where(known & (gold == 0), -np.inf, raw.reshape(gold.shape))
-        loss, slope = self.loss_and_slope(scores, gold)
-        return float(loss.sum()), slope
-
-    def backward(self, saved: Any) -> Floats:
-        return saved.ravel()
+    def backward(self, slope: Floats) -> Floats:
+        return slope.ravel()
 
     def loss_and_slope(self, scores: Floats, gold: Floats) -> tuple[Floats, Floats]:
         raise NotImplementedError

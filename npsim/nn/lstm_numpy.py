@@ -4,7 +4,7 @@ x: (T, D) holds a text's token vectors. For each gate k in i, f, g, o, `weights`
 W_k: (D, H), U_k: (H, H) and b_k: (H,). The candidate cell that the papers write as c̃ is g here.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,23 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
+class Step(NamedTuple):
+    """What one step saves for the backward pass. Each has the shape (H,)."""
+
+    i: Array
+    f: Array
+    g: Array
+    o: Array
+    c: Array
+    c_prev: Array
+    h_prev: Array
+
+
 def sigmoid(z: Array) -> Array:
     return 1 / (1 + np.exp(-z))
 
 
-def lstm_forward(x: Array, weights: dict[str, Array]) -> tuple[Array, list[Any]]:
+def lstm_forward(x: Array, weights: dict[str, Array]) -> tuple[Array, list[Step]]:
     """x: (T, D) -> h: (T, H), and what each step saves for the backward pass."""
     w = weights
     h_prev = c_prev = np.zeros_like(w["b_i"])
@@ -29,13 +41,13 @@ def lstm_forward(x: Array, weights: dict[str, Array]) -> tuple[Array, list[Any]]
         o = sigmoid(x_t @ w["W_o"] + h_prev @ w["U_o"] + w["b_o"])  # (5)
         h = o * np.tanh(c)  # (6)
         states.append(h)
-        saved.append((i, f, g, o, c, c_prev, h_prev))
+        saved.append(Step(i, f, g, o, c, c_prev, h_prev))
         h_prev, c_prev = h, c
     return np.array(states), saved
 
 
 def lstm_backward(
-    dh_above: Array, x: Array, weights: dict[str, Array], saved: list[Any]
+    dh_above: Array, x: Array, weights: dict[str, Array], saved: list[Step]
 ) -> dict[str, Array]:
     """Undo (6) to (1), from the last token to the first. (6') is the derivative of (6).
 

@@ -1,9 +1,23 @@
-"""What the two texts of a pair have in common. Text sides[s] is compared with sides[s ^ 1]."""
+"""What the two texts of a pair have in common.
+
+`sides` lists the two texts of each pair in turn. So the partner of side s is side s ^ 1, which
+turns 0 into 1, 1 into 0, 2 into 3, and so on.
+"""
 
 import numpy as np
 
+from npsim.errors import NpsimError
 from npsim.nn.arrays import Floats, Ints
-from npsim.nn.jit import kernel
+from npsim.runtime.jit import kernel
+
+MAX_ALIGNED = 20_000  # This limits a pair's shorter text, as aligning takes quadratic time.
+
+
+def check_alignable(lengths_a: Ints, lengths_b: Ints) -> None:
+    if np.minimum(lengths_a, lengths_b).max(initial=0) > MAX_ALIGNED:
+        raise NpsimError(
+            f"Both texts of a pair have over {MAX_ALIGNED:,} tokens, the limit for aligning them."
+        )
 
 
 @kernel

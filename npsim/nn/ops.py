@@ -1,9 +1,11 @@
 """Operations without parameters, each above its backward pass."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from npsim.nn.arrays import Floats, Ints
-from npsim.nn.jit import kernel
+from npsim.runtime.jit import kernel
 
 
 def gather_forward(x: Floats, rows: Ints) -> Floats:
@@ -51,8 +53,17 @@ def take_columns(x: Floats, columns: Ints) -> Floats:
     y = np.empty((len(x), len(columns)), x.dtype)
     for n in range(len(x)):
         for j in range(len(columns)):
-            y[n, j] = x[n, np.uint64(columns[j])]  # unsigned: no test for a negative index
+            y[n, j] = x[n, np.uint64(columns[j])]  # Unsigned indices need no sign test.
     return y
+
+
+class Pooling(NamedTuple):
+    """The arguments of `pool_forward`, which `pool_backward` needs again."""
+
+    x: Floats
+    rows: Ints
+    starts: Ints
+    w: Floats
 
 
 @kernel
@@ -76,7 +87,7 @@ def pool_backward(
     for b in range(len(dy)):
         for n in range(starts[b], starts[b + 1]):
             weight, row = w[n], rows[n]
-            total = x.dtype.type(0)  # a bare 0.0 would make the sum float64
+            total = x.dtype.type(0)  # A bare 0.0 would make the sum float64.
             for j in range(x.shape[1]):
                 dx[row, j] += weight * dy[b, j]
                 total += dy[b, j] * x[row, j]

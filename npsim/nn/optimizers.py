@@ -6,7 +6,7 @@ For a table the rows are a batch's distinct tokens. The flat dense parameters ar
 import numpy as np
 
 from npsim.nn.arrays import Floats, Ints
-from npsim.nn.jit import kernel
+from npsim.runtime.jit import kernel
 
 
 def clip_factor(norm: float, limit: float) -> float:

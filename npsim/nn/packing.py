@@ -9,12 +9,13 @@ share nodes. For `a cat sat`, `a cat ran` and `dogs bark`:
     parent    -      0     0      1     2      3     3
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from npsim.nn.arrays import Ints
-from npsim.nn.jit import kernel
+from npsim.runtime.jit import kernel
 
 
 class Packed(NamedTuple):
@@ -22,6 +23,10 @@ class Packed(NamedTuple):
     row: Ints  # (M,) the input row that each node reads
     parent: Ints  # (M,) the node before it; node 0 holds the zero state
     node: Ints  # (N,) the node of each token
+
+    def slices(self) -> list[slice]:
+        """The nodes of each step."""
+        return [slice(*ends) for ends in itertools.pairwise(self.steps.tolist())]
 
 
 def pack(rows: Ints, starts: Ints, V: int, reverse: bool = False) -> Packed:
@@ -32,28 +37,36 @@ def pack(rows: Ints, starts: Ints, V: int, reverse: bool = False) -> Packed:
 @kernel
 def _pack(rows: Ints, starts: Ints, V: int, reverse: bool) -> tuple[Ints, Ints, Ints, Ints]:
     N, B = len(rows), len(starts) - 1
-    steps, node = np.ones(N + 1, np.int64), np.empty(N, np.int64)
-    row, parent = np.zeros(N + 1, np.int64), np.zeros(N + 1, np.int64)
-    newest = np.empty(V, np.int64)  # each row's latest node: the one candidate for sharing
+    steps = np.ones(N + 1, np.int64)
+    row = np.zeros(N + 1, np.int64)
+    parent = np.zeros(N + 1, np.int64)
+    node = np.empty(N, np.int64)
+    newest = np.empty(V, np.int64)  # This has the latest node that reads each row, or 0.
     for r in rows:
         newest[r] = 0
-    unfinished = np.empty(B, np.int64)
-    for b in range(B):
-        unfinished[b] = b
-    reached = np.zeros(B, np.int64)  # the node that each text has come to
+    reached = np.zeros(B, np.int64)  # This has the node that each text has come to.
+    unfinished = np.arange(B)
+
     t, M = 0, 1
-    while B > 0:
+    while len(unfinished):
         remaining = 0
-        for b in unfinished[:B]:
+        for b in unfinished:
             token = starts[b + 1] - 1 - t if reverse else starts[b] + t
-            n = newest[rows[token]]
-            if n == 0 or parent[n] != reached[b]:
-                n, M = M, M + 1
-                row[n], parent[n], newest[rows[token]] = rows[token], reached[b], n
-            node[token] = reached[b] = n
+            r = rows[token]
+            n = newest[r]
+            can_share = n != 0 and parent[n] == reached[b]
+            if not can_share:
+                n = M
+                M += 1
+                row[n] = r
+                parent[n] = reached[b]
+                newest[r] = n
+            node[token] = n
+            reached[b] = n
             if t + 1 < starts[b + 1] - starts[b]:
                 unfinished[remaining] = b
                 remaining += 1
-        t, B = t + 1, remaining
+        unfinished = unfinished[:remaining]
+        t += 1
         steps[t] = M
     return steps[: t + 1], row[:M], parent[:M], node

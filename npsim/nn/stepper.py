@@ -1,104 +1,189 @@
-"""One training step: forward, loss, backward, clip, update."""
+"""One training step: forward, loss, backward, clip, update.
 
+A large batch is cut into shards, one for each thread. Each shard goes through its own replica of
+the network, which shares the weights but has its own gradient. The loss sees the whole batch.
+"""
+
+import functools
+import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from npsim.nn.arrays import Floats, Ints, Texts, distinct
-from npsim.nn.layer import Layer
+from npsim.nn.arrays import Encoded, Floats, Ints, Texts, distinct, joined
+from npsim.nn.heads import Head
+from npsim.nn.layer import Layer, Saved
 from npsim.nn.losses import Loss
-from npsim.nn.network import Network
+from npsim.nn.network import EncodeSaved, Network
 from npsim.nn.ops import gather_backward
-from npsim.nn.optimizers import clip_factor
-from npsim.nn.threads import run_all
+from npsim.nn.optimizers import Optimizer, clip_factor
+from npsim.runtime.threads import run_all
 
 # Threads take turns at each shard's Python, so the best number of shards grows only with the root
-# of the work (tokens times parameters). Two pay from four times this much.
+# of the work, which is tokens times parameters. Two shards pay from four times this much.
 SHARD_WORK = 60_000_000
 ONE_ROW = np.zeros(1, np.int64)
 
 
+class Examples(NamedTuple):
+    """What one step learns from. Pair p compares text left[p] with text right[p]."""
+
+    texts: Texts
+    left: Ints
+    right: Ints
+    targets: Floats  # This has an entry or a row for each example. The loss says what it means.
+
+
 class Gradient(NamedTuple):
-    """Of the loss summed over a batch."""
+    """The gradient of the loss, which is summed over a batch."""
 
     loss: float
-    dense: Floats  # like `Stepper.weights`
+    dense: Floats  # This is shaped like `Stepper.weights`.
     rows: Ints  # (V,) the rows of the table that the batch used
-    table: Any  # (V, D) their gradient, or None for a frozen table
+    table: Floats  # (V, D) their gradient; V is 0 for a frozen table
 
 
-class Objective(Layer):
-    """A network and its loss."""
+class Trainable(Layer):
+    """All that has dense parameters: a network and its loss."""
 
     def __init__(self, network: Network, loss: Loss) -> None:
-        self.network, self.loss = network, loss
+        self.network = network
+        self.loss = loss
+
+
+class Shard(NamedTuple):
+    """Some of a batch's texts, after the encoder."""
+
+    network: Network
+    rows: Ints  # the rows of the table that they use
+    encoded: Encoded
+    saved: EncodeSaved
+
+
+class Comparison(NamedTuple):
+    """Some of a batch's pairs, after the head."""
+
+    head: Head
+    pairs: slice
+    raw: Floats
+    saved: Saved
 
 
 class Stepper:
     def __init__(
         self,
-        objective: Objective,
+        trainable: Trainable,
         table: Floats,
-        optimizer: Any,
+        optimizer: type[Optimizer],
         train_table: bool = False,
         threads: int = 1,
     ) -> None:
-        self.objective, self.table, self.train_table = objective, table, train_table
-        self.threads = 1 if objective.loss.ranking else threads  # ranking needs the whole batch
-        self.weights, grad = objective.flatten(table.dtype)
-        self.replicas = [(objective, grad)]  # one a thread: the same weights, a gradient each
+        self.trainable = trainable
+        self.table = table
+        self.train_table = train_table
+        self.threads = threads
+        self.weights, grad = trainable.flatten(table.dtype)
+        self.replicas = [trainable.network]
+        self.grads = [grad]  # Each replica adds into one of these.
         self.dense_optimizer = optimizer(self.weights[None])
         self.table_optimizer = optimizer(table) if train_table else None
 
     def step(
-        self, texts: Texts, labels: Floats, mask: Any, lr: float, table_lr: float, clip: float
+        self, examples: Examples, mask: Floats | None, lr: float, table_lr: float, clip: float
     ) -> float:
-        """Learn from one batch and return its summed loss. A non-finite one changes nothing."""
-        loss, dense, rows, dtable = self.gradient(texts, labels, mask)
-        squares = dense.dot(dense) + (np.vdot(dtable, dtable) if self.train_table else 0)
-        if not math.isfinite(loss + squares):
+        """Learn from one batch, and return its summed loss. A non-finite one changes nothing."""
+        gradient = self.gradient(examples, mask)
+        squares = gradient.dense.dot(gradient.dense) + np.vdot(gradient.table, gradient.table)
+        if not math.isfinite(gradient.loss + squares):
             raise FloatingPointError("the loss or its gradient is not finite")
-        scale = clip_factor(math.sqrt(squares) / len(labels), clip) / len(labels)
-        self.dense_optimizer.step(ONE_ROW, dense[None], scale, lr)
+
+        # The optimisers follow the mean gradient, cut down to a length of at most `clip`.
+        count = len(examples.targets)
+        scale = clip_factor(math.sqrt(squares) / count, clip) / count
+        self.dense_optimizer.step(ONE_ROW, gradient.dense[None], scale, lr)
         if self.table_optimizer:
-            self.table_optimizer.step(rows, dtable, scale, table_lr)
-        return loss
+            self.table_optimizer.step(gradient.rows, gradient.table, scale, table_lr)
+        return gradient.loss
 
-    def gradient(self, texts: Texts, labels: Floats, mask: Floats | None = None) -> Gradient:
-        """Split the batch by its size alone, never by timing, so that runs repeat bit for bit."""
-        work = len(texts.tokens.values) * len(self.weights)
-        shards = min(self.threads, len(labels), math.isqrt(work // SHARD_WORK))
-        if shards <= 1:
-            return self._shard(0, texts, labels, mask)
-        while len(self.replicas) < shards:
-            replica = self.objective.copy()
-            self.replicas.append((replica, replica.bind(self.weights)))
-        ends = texts.tokens.starts[::2]
-        cuts = np.unique(ends.searchsorted(np.linspace(0, ends[-1], shards + 1)))
+    def gradient(self, examples: Examples, mask: Floats | None = None) -> Gradient:
+        """Encoder, head and loss, and then the same three in reverse."""
+        loss = self.trainable.loss
+        shards = self._encode(examples.texts, mask)
+        encoded = Encoded.join([shard.encoded for shard in shards])
+        comparisons = self._compare(encoded, examples, len(shards))
+        raw = joined([comparison.raw for comparison in comparisons])
+        total, saved_loss = loss.forward(raw, examples.targets)
 
-        def shard(k: int) -> Gradient:
-            first, last = cuts[k], cuts[k + 1]
-            return self._shard(k, texts.cut(2 * first, 2 * last), labels[first:last], mask)
+        for grad in self.grads:
+            grad.fill(0)
+        draw = loss.backward(saved_loss)
+        dencoded = self._compare_backward(draw, comparisons)
+        rows, dtable = self._encode_backward(dencoded, shards, mask)
+        for grad in self.grads[1 : len(shards)]:
+            self.grads[0] += grad
+        return Gradient(total, self.grads[0], rows, dtable)
 
-        parts = run_all(shard, range(len(cuts) - 1), shards)
-        dense, dtable = parts[0].dense, None
-        for part in parts[1:]:
-            dense += part.dense
-        rows, places = distinct(np.concatenate([part.rows for part in parts]), len(self.table))
-        if self.train_table:
-            dtable = gather_backward(np.vstack([part.table for part in parts]), places, len(rows))
-        return Gradient(sum(part.loss for part in parts), dense, rows, dtable)
+    def _encode(self, texts: Texts, mask: Floats | None) -> list[Shard]:
+        parts = self._split(texts)
+        while len(self.replicas) < len(parts):
+            replica = self.trainable.copy()
+            self.replicas.append(replica.network)
+            self.grads.append(replica.bind(self.weights))
 
-    def _shard(self, k: int, texts: Texts, labels: Floats, mask: Floats | None) -> Gradient:
-        objective, grad = self.replicas[k]
-        network, criterion = objective.network, objective.loss
-        batch, rows = network.look_up(self.table, texts, mask, self.train_table)
-        raw, saved_network = network.forward(batch, texts, *criterion.pairs(len(labels)))
-        loss, saved_loss = criterion.forward(raw, labels, texts.keys)
+        def encode(k: int) -> Shard:
+            network = self.replicas[k]
+            batch, rows = network.look_up(self.table, parts[k], mask, self.train_table)
+            return Shard(network, rows, *network.encode(batch))
 
-        grad.fill(0)
-        dx = network.backward(criterion.backward(saved_loss), saved_network)
-        if self.train_table and mask is not None:
-            dx *= mask
-        return Gradient(loss, grad, rows, dx if self.train_table else None)
+        return run_all(encode, range(len(parts)), len(parts))
+
+    def _encode_backward(
+        self, dencoded: Encoded, shards: list[Shard], mask: Floats | None
+    ) -> tuple[Ints, Floats]:
+        """-> the rows of the table that were used, and their gradient"""
+        dparts = dencoded.split([shard.encoded for shard in shards])
+
+        def backward(k: int) -> Floats:
+            return shards[k].network.encode_backward(dparts[k], shards[k].saved)
+
+        dxs = run_all(backward, range(len(shards)), len(shards))
+        if not self.train_table:
+            return ONE_ROW[:0], self.table[:0]
+        rows, dtable = joined([shard.rows for shard in shards]), joined(dxs)
+        if len(shards) > 1:  # A row that several shards used gets the sum of their gradients.
+            rows, places = distinct(rows, len(self.table))
+            dtable = gather_backward(dtable, places, len(rows))
+        if mask is not None:
+            dtable *= mask
+        return rows, dtable
+
+    def _compare(self, encoded: Encoded, examples: Examples, shards: int) -> list[Comparison]:
+        """Only a head that reads tokens is slow enough to be worth several threads."""
+        P = len(examples.left)
+        count = min(shards, P) if self.trainable.network.head.needs_tokens else 1
+
+        def compare(k: int) -> Comparison:
+            head = self.replicas[k].head
+            pairs = slice(P * k // count, P * (k + 1) // count)
+            left, right = examples.left[pairs], examples.right[pairs]
+            raw, saved = head.forward(encoded, head.reads(examples.texts), left, right)
+            return Comparison(head, pairs, raw, saved)
+
+        return run_all(compare, range(count), count)
+
+    def _compare_backward(self, draw: Floats, comparisons: list[Comparison]) -> Encoded:
+        def backward(comparison: Comparison) -> Encoded:
+            return comparison.head.backward(draw[comparison.pairs], comparison.saved)
+
+        return functools.reduce(Encoded.plus, run_all(backward, comparisons, len(comparisons)))
+
+    def _split(self, texts: Texts) -> list[Texts]:
+        """Shards of about equal length. Timing plays no part, so that runs repeat bit for bit."""
+        starts = texts.tokens.starts
+        work = int(starts[-1]) * len(self.weights)
+        count = min(self.threads, math.isqrt(work // SHARD_WORK))
+        if count <= 1:
+            return [texts]
+        cuts = np.unique(starts.searchsorted(np.linspace(0, starts[-1], count + 1)))
+        return [texts.cut(first, last) for first, last in itertools.pairwise(cuts)]

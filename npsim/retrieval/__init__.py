@@ -1,1 +1,1 @@
-"""Search and de-duplication."""
+"""Find the nearest rows to a query, among vectors that a model has made."""

@@ -4,15 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npsim.nn.align import Align
 from npsim.nn.arrays import Floats, Ints
-from npsim.nn.heads import Cosine, Manhattan
 from npsim.nn.inference import Embedded, Ensemble
-from npsim.nn.threads import run_all
 from npsim.retrieval.shortlist import Shortlist, can_use_faiss
+from npsim.runtime.threads import run_all
 
 EXACT_PAIRS = {False: 5_000_000, True: 20_000}  # by whether the head aligns tokens, which is slow
-CANDIDATES_PER_HIT: dict[type, int] = {Cosine: 5, Manhattan: 8, Align: 25}  # measured
 QUERY_BLOCK, CORPUS_BLOCK = 64, 2048
 
 
@@ -25,31 +22,30 @@ class Nearest(NamedTuple):
 
 def scores_every_pair(ensemble: Ensemble, pairs: float) -> bool:
     """A small job does. So does a learner's own head, which need not prefer close vectors."""
-    head = ensemble.members[0].network.head
-    is_small = pairs <= EXACT_PAIRS[head.needs_tokens]
-    return is_small or type(head) not in CANDIDATES_PER_HIT or not can_use_faiss()
+    is_small = pairs <= EXACT_PAIRS[ensemble.needs_tokens]
+    return is_small or ensemble.head.metric is None or not can_use_faiss()
 
 
 def shortlisted(ensemble: Ensemble, k: int) -> int:
     """How many candidates hold 99% of the head's best k."""
-    return CANDIDATES_PER_HIT[type(ensemble.members[0].network.head)] * (k + 6)
+    return ensemble.head.candidates_per_hit * (k + 6)
 
 
 def best_of(k: int, *parts: Nearest) -> Nearest:
     rows, raw = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
-    if rows.shape[1] > 4 * k:  # cut down cheaply to the k best, keeping the earliest of a tie
-        order = (
-            np.argsort(-raw, axis=1, kind="stable")[:, :k]
-            if _ties(raw, k)
-            else np.argpartition(-raw, k, axis=1)[:, :k]
-        )
+    if rows.shape[1] > 4 * k:  # Sorting all of them by score and row would be slow.
+        if _has_tie_at(raw, k):  # Only a stable sort keeps the earliest of a tie.
+            order = np.argsort(-raw, axis=1, kind="stable")[:, :k]
+        else:
+            order = np.argpartition(-raw, k, axis=1)[:, :k]
         rows, raw = np.take_along_axis(rows, order, 1), np.take_along_axis(raw, order, 1)
     order = np.lexsort((rows, -raw))[:, :k]
     raw = np.take_along_axis(raw, order, 1)
     return Nearest(np.where(raw == -np.inf, -1, np.take_along_axis(rows, order, 1)), raw)
 
 
-def _ties(raw: Floats, k: int) -> bool:
+def _has_tie_at(raw: Floats, k: int) -> bool:
+    """Whether some query's k-th best score is also its next best."""
     edge = np.partition(-raw, (k - 1, k), axis=1)
     return bool(((edge[:, k - 1] == edge[:, k]) & (edge[:, k] < np.inf)).any())
 

@@ -1,6 +1,5 @@
 """How well a model finds the right answer among many."""
 
-import math
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -36,9 +35,9 @@ def rank_answers(ensemble: Ensemble, queries: Embedded, answers: Embedded, threa
     exact = scores_every_pair(ensemble, len(firsts) * len(corpus))
     shortlist = None if exact else Shortlist.of(ensemble, corpus, len(firsts), threads)
     # A query with many right answers must look deeper to see DEPTH wrong ones.
-    depths = np.array(
-        [DEPTH + 4 ** math.ceil(math.log(len(allowed[asked[q]]) + 1, 4)) for q in firsts]
-    )
+    # Depths are rounded up to a power of 4, so that a few searches serve all queries.
+    right_counts = np.array([len(allowed[asked[q]]) for q in firsts])
+    depths = DEPTH + 4 ** np.ceil(np.log2(right_counts + 1) / 2).astype(int)
     wrong = np.full((len(firsts), DEPTH), -np.inf, np.float32)
     wrong_row = np.zeros(len(firsts), np.int64)
     for depth in np.unique(depths).tolist():

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from npsim.nn.arrays import Floats, Ints
-from npsim.nn.heads import Manhattan
+from npsim.nn.arrays import Floats, Ints, Tensors
 from npsim.nn.inference import Embedded, Ensemble
-from npsim.nn.threads import pool
 from npsim.retrieval.unfolding import choose_edges, unfold
-from npsim.storage import Tensors
+from npsim.runtime.threads import pool
 
 # Measured: below these sizes a step does not repay its set-up.
 COMPRESSED_ROWS, COMPRESSED_QUERIES, GROUPED_ROWS = 10_000, 300, 40_000
@@ -37,7 +35,7 @@ class Shortlist:
     @classmethod
     def of(cls, ensemble: Ensemble, corpus: Embedded, queries: float, threads: int) -> "Shortlist":
         """For each query's best rows, however far away they are."""
-        manhattan = isinstance(ensemble.members[0].network.head, Manhattan)
+        manhattan = ensemble.head.metric == "l1"
         shortlist = cls._empty(corpus, queries, threads, manhattan=manhattan)
         shortlist.add(corpus, np.arange(len(corpus)), threads)
         return shortlist

@@ -8,7 +8,7 @@ the squared distance, so the sum is close to |a - b|. The pieces at the two ends
 import numpy as np
 
 from npsim.nn.arrays import Floats, Ints
-from npsim.nn.jit import kernel
+from npsim.runtime.jit import kernel
 
 # Where to cut, by the number of pieces. They are of about equal width in a bell-shaped column.
 QUANTILES = {

@@ -10,16 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import npsim
 from npsim.errors import NpsimError
-from npsim.files import write_bytes
-from npsim.progress import progress, quiet
-from npsim.settings import PRESETS
+from npsim.runtime.files import write_bytes
+from npsim.runtime.progress import progress, quiet
+from npsim.runtime.workers import workers
 from npsim.study.published import EXAMPLES
 from npsim.tables.pairs import Pairs
 from npsim.text.vectors import Vectors
+from npsim.training.config import PRESETS
 from npsim.training.train import train
-from npsim.workers import workers
 
 # The study does not say whether it scales its vectors, or how it scores its sum: all readings run.
 _SUM = {"preset": "paper", "encoder": "sum", "unit_vectors": False}
@@ -54,6 +53,8 @@ DEPTHS = {
     for layers in (1, 2, 4, 8)
     for skip in (False, True)
 }
+
+SOURCE = Path(__file__).parent.parent
 
 log = logging.getLogger("npsim")
 
@@ -90,7 +91,7 @@ class Cell(NamedTuple):
 @functools.cache
 def _code_digest() -> str:
     """It stands for npsim's source, which may change while its version does not."""
-    sources = sorted(Path(npsim.__file__).parent.rglob("*.py"))
+    sources = sorted(SOURCE.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

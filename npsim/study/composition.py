@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npsim.data.downloads import fetch
-from npsim.metrics import spearman
+from npsim.model.metrics import spearman
 from npsim.nn.arrays import Floats
 from npsim.text.vectors import Vectors
 

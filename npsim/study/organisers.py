@@ -3,8 +3,8 @@
 import numpy as np
 
 from npsim.data.benchmarks import fields, load_pairs
-from npsim.evaluation import term_frequency_cosine
-from npsim.metrics import grouped_pearson, pearson, yes_no
+from npsim.jobs.evaluation import term_frequency_cosine
+from npsim.model.metrics import grouped_pearson, pearson, yes_no
 from npsim.study.published import ORGANISERS
 
 

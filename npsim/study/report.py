@@ -5,9 +5,9 @@ import html
 from collections.abc import Iterator
 from typing import Any
 
-from npsim.pages import page, table
-from npsim.plots import bar_chart
-from npsim.plots import render as render_figure
+from npsim.reports.figures import bar_chart
+from npsim.reports.figures import render as render_figure
+from npsim.reports.pages import page, table
 from npsim.study import published
 
 Figures = dict[str, Any]

@@ -14,10 +14,10 @@ import numpy as np
 from npsim.data.benchmarks import benchmark_name, load_pairs
 from npsim.data.splits import hold_out
 from npsim.errors import NpsimError, UsageError
-from npsim.evaluation import term_frequency_cosine
-from npsim.files import PathLike, is_path, write_bytes
-from npsim.metrics import grouped_pearson, pearson
-from npsim.nn.threads import thread_count
+from npsim.jobs.evaluation import term_frequency_cosine
+from npsim.model.metrics import grouped_pearson, hardest, pearson
+from npsim.runtime.files import PathLike, is_path, write_bytes
+from npsim.runtime.threads import thread_count
 from npsim.study import cells, published
 from npsim.study.cells import Cell, Data
 from npsim.study.composition import composition_table, load_ratings
@@ -259,7 +259,7 @@ def _hardest(data: Data, runs: list[tuple[Cell, Figures]]) -> Figures | None:
     else:
         return None
     test, scores, pairs = data.test, np.array(result["scores"][data.name]), []
-    for row in np.argsort(-abs(scores - test.labels), kind="stable")[:HARDEST]:
+    for row in hardest(scores, test.labels, HARDEST):
         texts = [test.a[row], test.b[row]]
         a, b = map(Counter, words_of(texts))
         pairs.append(

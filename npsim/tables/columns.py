@@ -29,7 +29,7 @@ class Columns:
 
     def texts(self, count: int) -> list[int]:
         """Two columns for pairs. For single texts one, or all that the user names."""
-        option = " ".join(["--text-column NAME"] * count)
+        option = "[[text_column]]" if count == 1 else "[[text_column]] for each"
         if given := self.layout.text_columns:
             if count == 2 and len(given) != 2:
                 raise NpsimError(f"Pairs need two columns of text: pass {option}.")
@@ -38,7 +38,7 @@ class Columns:
             if len(found) == count:  # In matching pairs the query comes first, wherever it stands.
                 return sorted(found, key=lambda k: k in self._called(SECOND_NAME))
         needed = "the two columns" if count == 2 else "the column"
-        advice = option if len(self.filled) > 1 else f"{option} or --separator"
+        advice = option if len(self.filled) > 1 else f"{option} or [[separator]]"
         raise self._ask(f"cannot tell {needed} of text", advice)
 
     def _candidates(self, count: int) -> list[list[int]]:
@@ -83,7 +83,7 @@ class Columns:
             if len(found) == 1:
                 return found[0]
         if rest or named:
-            option = "--label-column NAME (or `none`, if all pairs match)"
+            option = "[[label_column]] (or `none`, if all pairs match)"
             raise self._ask("cannot tell the column of labels", option)
         return None
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from npsim.errors import NpsimError
-from npsim.files import PathLike
+from npsim.runtime.files import PathLike
 
 MAX_BYTES = 4 * 2**30
 MAX_LINE = 2**24  # characters
@@ -69,7 +69,9 @@ class Contents:
 
         found = chardet.detect(start, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS)
         if found["encoding"] is None:
-            raise NpsimError(f"{self.name} does not look like text. If it is, pass its --encoding.")
+            raise NpsimError(
+                f"{self.name} does not look like text. If it is, pass its [[encoding]]."
+            )
         log.info(f"{self.name}: read as {found['encoding']}. If it is not that, pass --encoding.")
         return found["encoding"]
 
@@ -88,7 +90,7 @@ class Contents:
         except UnicodeError as error:
             raise NpsimError(
                 f"{self.name}, line {max(number, 1)}: this is not valid {encoding}. "
-                "Mend the line, or pass the file's --encoding."
+                "Mend the line, or pass the file's [[encoding]]."
             ) from error
 
 

@@ -77,7 +77,7 @@ def _find_separator(name: str, lines: list[str], layout: Layout, texts: int, pla
     likely = [separator for separator in even if separator not in in_prose]
     if len(likely) > 1 and likely[0] != "\t":
         choices = " or ".join(map(repr, likely))
-        raise NpsimError(f"{name}: its columns may be split at {choices}. Pass --separator.")
+        raise NpsimError(f"{name}: its columns may be split at {choices}. Pass [[separator]].")
     return next(iter(likely or (even if texts == 2 else [])), "none")
 
 
@@ -117,7 +117,7 @@ def _quotes_hold(name: str, lines: Lines, separator: str, layout: Layout) -> boo
         return True
     raise NpsimError(
         f"{name}: quotes enclose what look like several rows. If they are one cell, pass "
-        "--separator tab. Otherwise give each row all its tabs."
+        "[[separator=tab]]. Otherwise give each row all its tabs."
     )
 
 
@@ -131,5 +131,5 @@ def _rows(name: str, lines: Iterator[str], dialect: dict[str, Any], skip: int) -
     except csv.Error as error:
         raise NpsimError(
             f"{name}, line {number}: a quoted field is not closed properly ({error}). "
-            'Inside quotes, write a quote as "". For a file of one column, pass --separator none.'
+            'Inside quotes, write a quote as "". For a file of one column, pass [[separator=none]].'
         ) from error

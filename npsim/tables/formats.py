@@ -22,10 +22,13 @@ def sheet_rows(contents: Contents, wanted: str | None) -> RowSource:
         book = CalamineWorkbook.from_filelike(contents.open())
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         titles = [t for t in book.sheet_names if t == wanted or (not wanted and t in shown)]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, titles) if sheet.height]
+        # OpenDocument sheets have no merged cells to give, and would refuse to be asked.
+        merged = not contents.name.lower().endswith((".ods", ".ods.gz"))
+        opened = (book.get_sheet_by_name(title, load_merged_cells=merged) for title in titles)
+        sheets = [sheet for sheet in opened if sheet.height]
         if len(sheets) != 1:
             listed = ", ".join(book.sheet_names)
-            raise NpsimError(f"{contents.name} has the sheets {listed}. Choose one with --sheet.")
+            raise NpsimError(f"{contents.name} has the sheets {listed}. Choose one with [[sheet]].")
         grid: Any = sheets[0].to_python(skip_empty_area=False, preserve_errors=True)
     except NpsimError:
         raise

@@ -108,12 +108,12 @@ def find_start(name: str, unit: str, top: Top, layout: Layout) -> tuple[int, boo
             return (at - 1 if signs_of(top[at:], layout).data else at), True
         raise NpsimError(
             f"{name}: cannot tell whether {unit} {number - 1} is a title, a header or data. "
-            "Pass --header or --no-header, or put an empty row below a title."
+            "Pass [[header=True]] or [[header=False]], or put an empty row below a title."
         )
     if not layout.header and _may_be_header(top[at:], layout):
         raise NpsimError(
             f"{name}: cannot tell whether {unit} {number} ({', '.join(cells)[:80]}) names the "
-            "columns. Pass --header or --no-header, or put an empty row below a title."
+            "columns. Pass [[header=True]] or [[header=False]], or put an empty row below a title."
         )
     return at, bool(layout.header)
 

@@ -46,7 +46,7 @@ def settle_range(values: Any, given: Any, place: Callable[[int], str]) -> tuple[
     if given is None:
         _refuse_placeholder(values, place)
         low, high = _bulk(values)
-        advice = "is far from the others. Mend it, or pass --label-range LOW HIGH"
+        advice = "is far from the others. Mend it, or pass [[label_range]], low and high"
     else:
         low, high = check_range(given)
         advice = f"is outside the range {low:g} to {high:g}"
@@ -70,7 +70,7 @@ def _refuse_placeholder(values: Any, place: Callable[[int], str]) -> None:
         return
     raise NpsimError(
         f"{place(int(np.argmax(values == suspect)))}: the label {suspect:g} may mean "
-        '"not labelled". Delete such rows, or if it is a grade, pass --label-range LOW HIGH.'
+        '"not labelled". Delete such rows, or if it is a grade, pass [[label_range]], low and high.'
     )
 
 

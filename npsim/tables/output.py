@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import IO, Any
 
 from npsim.errors import NpsimError, UsageError, missing_extra
-from npsim.files import PathLike, replacing
+from npsim.runtime.files import PathLike, replacing
 from npsim.tables.table import plain_value
 from npsim.tables.typed_output import distinct_names, write_parquet, write_sheet, written_text
 from npsim.text.inputs import is_missing

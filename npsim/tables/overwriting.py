@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from npsim.errors import NpsimError, UsageError
-from npsim.files import check_writable, free_name, is_path
-from npsim.progress import quiet
+from npsim.runtime.files import check_writable, free_name, is_path
+from npsim.runtime.progress import quiet
 from npsim.tables.labels import parse_label
 from npsim.tables.layout import Layout, squeezed
 from npsim.tables.output import FORMATS

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from npsim.errors import NpsimError
-from npsim.files import is_path
+from npsim.nn.arrays import Floats, interleaved
+from npsim.runtime.files import is_path
 from npsim.tables.columns import Columns
 from npsim.tables.labels import parse_label, settle_range
 from npsim.tables.layout import Layout
@@ -28,7 +30,7 @@ class Pairs:
     name: str
     a: list[str]
     b: list[str]
-    values: Any  # (P,) the labels as they were written
+    values: Floats  # (P,) the labels as they were written
     range: tuple[float, float]
     kind: str  # "graded", "binary", or "matching" where every pair is a yes
     groups: Any = None  # (P,) each pair's category, where a benchmark is scored by category
@@ -38,13 +40,13 @@ class Pairs:
         return len(self.a)
 
     @property
-    def labels(self) -> Any:
+    def labels(self) -> Floats:
         """Rescaled to 0..1."""
         low, high = self.range
         return ((self.values - low) / (high - low or 1)).astype(np.float32)
 
     @property
-    def same(self) -> Any:
+    def same(self) -> NDArray[np.bool_]:
         return self.labels >= SAME
 
     def take(self, rows: Any) -> "Pairs":
@@ -54,8 +56,8 @@ class Pairs:
         return dataclasses.replace(self, a=a, b=b, values=self.values[rows], groups=groups)
 
     def texts(self) -> list[str]:
-        """Pair p as texts 2p and 2p + 1."""
-        return [text for pair in zip(self.a, self.b, strict=True) for text in pair]
+        """The two texts of each pair in turn."""
+        return interleaved(self.a, self.b)
 
     def describe(self) -> str:
         labels = {

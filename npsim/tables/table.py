@@ -54,7 +54,7 @@ class Table:
                 if is_filled((number, cells[width:])):
                     raise NpsimError(
                         f"{self.place(number)}: {len(cells)} fields, but the table has {width}. "
-                        "Put quotes around a text that holds the separator, or pass --separator."
+                        "Put quotes around a text that holds the separator, or pass [[separator]]."
                     )
                 cells = [*cells[:width], *[""] * (width - len(cells))]
             yield number, cells

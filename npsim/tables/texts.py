@@ -1,15 +1,17 @@
 """Files of single texts."""
 
-import itertools
+import functools
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from npsim.errors import NpsimError
-from npsim.files import is_path
+from npsim.runtime.files import Source, is_path
 from npsim.tables.columns import Columns
 from npsim.tables.layout import Layout
+from npsim.tables.output import with_added
 from npsim.tables.reader import read_table
 from npsim.tables.table import Row, Table, is_filled, plain_value
 from npsim.text.inputs import as_text, as_texts
@@ -30,10 +32,27 @@ def cell_text(table: Table, number: int, cell: Any) -> str:
     return text
 
 
+@dataclass
+class Records:
+    """Rows in memory, as named fields. The jobs work on these, and know nothing of files."""
+
+    ids: Sequence[Any]
+    text_fields: dict[str, list[str]]
+    other_fields: dict[str, list[Any]]  # These are only carried, as an FAQ's answers are.
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @functools.cached_property
+    def texts(self) -> list[str]:
+        """Each record as one text."""
+        return list(map(" ".join, zip(*self.text_fields.values(), strict=True)))
+
+
 class TextSource:
     """A path, "-", a data frame or a sequence of texts, as a table with a column of text."""
 
-    def __init__(self, source: Any, layout: Layout) -> None:
+    def __init__(self, source: Source, layout: Layout) -> None:
         self.layout = layout
         self.given: list[str] | None = None
         self.id_column: int | None = None
@@ -58,6 +77,25 @@ class TextSource:
             return cell_text(self.table, number, cells[self.text_columns[0]])
         return cell_text(self.table, number, " ".join(as_text(cells[k]) for k in self.text_columns))
 
+    def records(self) -> Records:
+        table = self.table
+        if self.given is not None:
+            return Records(self.ids(len(self.given)), {"text": self.given}, {})
+        rows = list(table.rows())
+        text_names = with_added([], [table.columns[k] for k in self.text_columns])
+        text_fields = {
+            name: [cell_text(table, number, cells[k]) for number, cells in rows]
+            for name, k in zip(text_names, self.text_columns, strict=True)
+        }
+        taken = (*self.text_columns, self.id_column)
+        spare = [k for k in range(len(table.columns)) if k not in taken]
+        spare_names = with_added([], [table.columns[k] for k in spare])
+        other_fields = {
+            name: [cells[k] for _, cells in rows]
+            for name, k in zip(spare_names, spare, strict=True)
+        }
+        return Records(self.ids(len(rows)), text_fields, other_fields)
+
     def ids(self, count: int) -> Sequence[Any]:
         """Each row's id, or its number from 1. Beside ids that cannot be used, it is `row 1`."""
         if self.id_column is None:
@@ -68,7 +106,7 @@ class TextSource:
             if (not key or key in seen) and is_filled((number, cells)):
                 problem = f"{self.table.place(number)}: the {name} {key!r} is empty or repeated"
                 if self.layout.id_column is not None:
-                    raise NpsimError(f"{problem}. Pass --id-column none to number the rows.")
+                    raise NpsimError(f"{problem}. Pass [[id_column=none]] to number the rows.")
                 log.info(f"{problem}, so rows are named by their number, as in `row 1`.")
                 return [f"row {k}" for k in range(1, count + 1)]
             seen.add(key)
@@ -77,18 +115,12 @@ class TextSource:
         return ids
 
 
-def second_source(source: Any, column: Any, option: str) -> TextSource:
-    """A command's second file, for which only the column can be named, by an option of its own."""
+def second_source(source: Source, column: Any, setting: str) -> TextSource:
+    """A command's second file, for which only the column can be named, by a setting of its own."""
     try:
         return TextSource(source, Layout(column))
     except NpsimError as error:
-        advice = str(error).replace("--text-column", option)
-        if re.search("--(sheet|encoding|separator|header)", advice):
-            advice += (
-                " That option is for the main file only: save this one as UTF-8 CSV with a header."
-            )
-        raise NpsimError(advice) from error
-
-
-def batched(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
-    return iter(lambda: list(itertools.islice(items, size)), [])
+        message = error.args[0].replace("[[text_column]]", f"[[{setting}]]")
+        if re.search(r"\[\[(sheet|encoding|separator|header)", message):
+            message += " That is for the main file only: save this one as UTF-8 CSV with a header."
+        raise NpsimError(message) from error

@@ -36,7 +36,7 @@ def wordnet_synonyms(folder: str = "") -> dict[str, list[str]]:
     except (OSError, ValueError, LookupError) as error:
         raise NpsimError(
             f"Cannot read WordNet from {path}. Install Debian's wordnet-base, name WordNet's dict "
-            "folder with --wordnet, or pass --augment 0."
+            "folder with [[wordnet]], or pass [[augment=0]]."
         ) from error
     return {
         word: others

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from npsim.nn.arrays import Ints, Ragged, Texts
-from npsim.nn.jit import kernel
+from npsim.runtime.chunks import TEXTS_AT_ONCE, chunks
+from npsim.runtime.jit import kernel
 from npsim.text.scripts import Pieces
 from npsim.text.unicode import NORMALIZERS, TEXT_RULES
 from npsim.text.words import WordNumbers, split, words_of
@@ -103,6 +104,12 @@ class Tokenizer:
             unknown = np.add.reduceat(tokens.values == self.unknown, tokens.starts[:-1], dtype=int)
             keys[2 * unknown >= tokens.lengths] *= -1
         return Texts(tokens, keys, self._letters(texts) if letters else None)
+
+    def in_chunks(self, texts: Sequence[str], letters: bool = False) -> Texts:
+        """The same as calling it, but any number of texts needs little memory."""
+        if len(texts) <= TEXTS_AT_ONCE:
+            return self(texts, letters)
+        return Texts.join([self(chunk, letters) for chunk in chunks(texts)])
 
     def _tokens_and_keys(self, texts: Sequence[str]) -> tuple[Ragged, Ints]:
         try:

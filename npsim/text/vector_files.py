@@ -11,7 +11,7 @@ import smart_open
 
 from npsim.errors import NpsimError, require_gensim
 from npsim.nn.arrays import Floats
-from npsim.progress import progress
+from npsim.runtime.progress import progress
 
 MAX_BYTES = 32 * 2**30
 MAX_WIDTH = 4096

@@ -16,6 +16,7 @@ from safetensors.numpy import load_file
 
 from npsim.errors import NpsimError, require_gensim
 from npsim.nn.arrays import Floats
+from npsim.runtime.chunks import chunks
 from npsim.text.tokenizers import (
     Characters,
     LlamaPieces,
@@ -135,8 +136,8 @@ def _word_counts(
     texts: Sequence[str], lower: bool = False, normalizer: Normalizer = CURRENT
 ) -> Counter[str]:
     counts: Counter[str] = Counter()
-    for first in range(0, len(texts), 50_000):
-        distinct, of_text, _ = split(texts[first : first + 50_000], lower, normalizer)
+    for chunk in chunks(texts):
+        distinct, of_text, _ = split(chunk, lower, normalizer)
         times = np.bincount(of_text.values, minlength=len(distinct)).tolist()
         counts.update({word.decode(): n for word, n in zip(distinct, times, strict=True) if word})
     return counts

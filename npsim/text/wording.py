@@ -13,6 +13,7 @@ import numpy as np
 import regex
 
 from npsim.nn.arrays import Ints
+from npsim.runtime.chunks import chunks
 from npsim.text import english
 from npsim.text.unicode import CURRENT
 from npsim.text.words import split
@@ -155,31 +156,32 @@ _SKETCHED = regex.compile(r"\d+|[\p{L}']+")
 
 
 def sketches(texts: Sequence[str]) -> Ints:
-    """Three numbers for each text, of which a harmless change keeps at least one. -> (N, 3)
+    """Four numbers for each text, which ignore the order of its words.  -> (N, 4)
 
-    They stand for the text's letters, for how its words begin, and for how they end, in any order.
-    Spacing keeps the first, inflection the second, and a typo the second or the third.
+    They stand for its letters, for its words' first two letters, for how its words end, and for
+    their initials. Spacing keeps the first, inflection the second, and a typo the second or the
+    third. Any mix of typos and inflection keeps the last, but so do many unrelated texts.
     """
-    parts = [np.zeros((0, 3), np.int64)]
-    for first in range(0, len(texts), 100_000):
-        distinct, of_text, _ = split(texts[first : first + 100_000], lower=True)
+    parts = [np.zeros((0, 4), np.int64)]
+    for chunk in chunks(texts, 100_000):  # Each chunk sketches its words anew, so they are large.
+        distinct, of_text, _ = split(chunk, lower=True)
         by_word = np.array([_sketch(word.decode()) for word in distinct], np.int64)
         parts.append(np.add.reduceat(by_word[of_text.values], of_text.starts[:-1]))
     return np.concatenate(parts)
 
 
-def _sketch(word: str) -> tuple[int, int, int]:
-    letters = beginnings = ends = 0
+def _sketch(word: str) -> tuple[int, int, int, int]:
+    numbers = letters = beginnings = ends = initials = 0
     for found in _SKETCHED.findall(word):
         for part in english.spelt_out(found):
             if part.isdigit():
-                number = _hashed(part)
-                letters, beginnings, ends = letters + number, beginnings + number, ends + number
+                numbers += _hashed(part)
             elif part not in _LOOSE:
                 letters += sum(map(_hashed, part))
                 beginnings += _hashed(f"<{part[:2]}")
                 ends += _hashed(f"{part[:1]}{part[-2:]}>")
-    return letters, beginnings, ends
+                initials += _hashed(part[:1])
+    return numbers + letters, numbers + beginnings, numbers + ends, numbers + initials
 
 
 @functools.lru_cache(50_000)

@@ -11,7 +11,7 @@ import numpy as np
 
 from npsim.errors import NpsimError
 from npsim.nn.arrays import Ints, Ragged
-from npsim.nn.jit import kernel
+from npsim.runtime.jit import kernel
 from npsim.text.limits import MAX_CHARACTERS
 from npsim.text.unicode import CURRENT, Normalizer
 

@@ -1,10 +1,12 @@
 """The dev set: it picks the epoch, says whether training helped, and sets the thresholds."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from npsim.metrics import auc, bootstrap, bounded, pearson
+from npsim.model.metrics import auc, bootstrap, bounded, pearson
+from npsim.model.model import Model
 from npsim.nn.arrays import Floats, Ints, Texts
 from npsim.nn.inference import Ensemble
 from npsim.retrieval.ranking import rank_answers
@@ -29,12 +31,14 @@ class Outcome(NamedTuple):
 
 
 class Dev:
-    def __init__(self, pairs: Pairs, train: Pairs) -> None:
+    def __init__(self, pairs: Pairs, answers: Sequence[str] = ()) -> None:
+        """For matching pairs, some more `answers` compete with the pairs' own."""
         self.pairs, self.labels = pairs, pairs.labels
         self.metric = {"graded": "pearson", "binary": "auc", "matching": "mrr"}[pairs.kind]
+        self.chance = 0.5 if self.metric == "auc" else 0.0
         self.texts = pairs.texts()
         if pairs.kind == "matching":
-            self.texts += list(dict.fromkeys(train.b))[:CANDIDATES]
+            self.texts += list(dict.fromkeys(answers))[:CANDIDATES]
 
     def sides(self, outcome: Outcome) -> tuple[list[str], list[str]]:
         """The two texts behind each of an outcome's raw scores."""
@@ -49,7 +53,8 @@ class Dev:
         if self.pairs.kind != "matching" or count == 0:
             raw = ensemble.compare_pairs(texts.cut(0, 2 * count))
             return Outcome(bounded(raw), raw, self.labels)
-        answers = np.append(np.arange(1, 2 * count, 2), np.arange(2 * count, len(texts)))
+        own_answers, more_answers = np.arange(1, 2 * count, 2), np.arange(2 * count, len(texts))
+        answers = np.append(own_answers, more_answers)
         queries = ensemble.embed(texts.take(np.arange(0, 2 * count, 2)))
         ranked = rank_answers(ensemble, queries, ensemble.embed(texts.take(answers)), threads)
         raw = np.concatenate([ranked.right, ranked.best_wrong])
@@ -57,22 +62,23 @@ class Dev:
             1 / ranked.rank, raw, np.repeat([1.0, 0.0], count), answers[ranked.best_wrong_row]
         )
 
-    def unrelated(self, ensemble: Ensemble, plain: Ensemble, texts: Texts) -> float:
+    def unrelated(self, model: Model, plain: Model) -> float:
         """The highest raw score of random dev texts that the untrained model takes as unrelated.
 
         Labelled pairs are mostly related, but nearly all the pairs that dedupe meets are not.
         """
-        count = min(len(self.pairs) ** 2, RANDOM_PAIRS[ensemble.needs_tokens])
-        first, second = np.random.default_rng(0).integers(max(len(self.pairs), 1), size=(2, count))
-        left, right, keys = 2 * first, 2 * second + 1, texts.keys
-        labelled = np.isin(
-            keys[left] ^ keys[right],
-            keys[0 : 2 * len(self.pairs) : 2] ^ keys[1 : 2 * len(self.pairs) : 2],
-        )
-        before, after = plain.embed(texts), ensemble.embed(texts)
-        cosines = plain.compare(before, left, before, right)
-        apart = ~labelled & (cosines < UNRELATED_COSINE)
-        return float(ensemble.compare(after, left[apart], after, right[apart]).max(initial=-np.inf))
+        size = len(self.pairs)
+        count = min(size**2, RANDOM_PAIRS[model.ensemble.needs_tokens])
+        first, second = np.random.default_rng(0).integers(max(size, 1), size=(2, count))
+        left, right = first, size + second
+        before, after = (each.embed(self.pairs.a + self.pairs.b) for each in (plain, model))
+
+        keys = after.texts.keys  # With ^, the keys of two texts give one for their pair.
+        is_labelled = np.isin(keys[left] ^ keys[right], keys[:size] ^ keys[size:])
+        cosines = plain.ensemble.compare(before, left, before, right)
+        apart = ~is_labelled & (cosines < UNRELATED_COSINE)
+        raw = model.ensemble.compare(after, left[apart], after, right[apart])
+        return float(raw.max(initial=-np.inf))
 
     def measure(self, outcome: Outcome, rows: Ints | slice = slice(None)) -> float:
         """NaN where it is undefined."""

@@ -10,17 +10,16 @@ import numpy as np
 from npsim.data.benchmarks import benchmark_name, load_pairs
 from npsim.data.splits import hold_out, without
 from npsim.errors import NpsimError
-from npsim.model import untrained
+from npsim.model.builtin import untrained
 from npsim.nn.arrays import Floats
 from npsim.nn.ops import unit_forward
-from npsim.nn.threads import one_blas_thread
-from npsim.progress import quiet
-from npsim.settings import Settings
+from npsim.runtime.progress import quiet
+from npsim.runtime.threads import one_blas_thread
 from npsim.tables.layout import Layout
 from npsim.tables.pairs import Pairs
 from npsim.text.lexicons import retrofit, swap_synonym, wordnet_synonyms
 from npsim.text.vectors import Vectors, check_coverage, coverage, paper_kind
-from npsim.training.epochs import repeats
+from npsim.training.config import TrainConfig
 
 SAMPLE = Path(__file__).parent.parent / "data" / "sample.tsv"
 
@@ -52,18 +51,13 @@ def training_pairs(
         held = dataclasses.replace(held, name="the dev pairs")
     else:
         # A benchmark's labels have a scale of their own. A file's share that of the training file.
-        held = load_pairs(
-            dev,
-            "dev",
-            layout,
-            label_range if benchmark_name(dev) or train.kind == "matching" else train.range,
-        )
+        has_own_scale = benchmark_name(dev) or train.kind == "matching"
+        held = load_pairs(dev, "dev", layout, label_range if has_own_scale else train.range)
         if held.kind == "binary" and train.kind == "graded":
             held = dataclasses.replace(held, kind="graded")
-        held = without(
-            held,
-            *(other for other in avoid if other.name != held.name or benchmark_name(dev) is None),
-        )
+        # A user who names a benchmark's test split as dev means to use it.
+        others = [other for other in avoid if not (benchmark_name(dev) and other.name == held.name)]
+        held = without(held, *others)
         train = without(train, held, *avoid)
     if not len(train):
         raise NpsimError(
@@ -72,7 +66,7 @@ def training_pairs(
     return train, held, (held, *avoid)
 
 
-def augmented(train: Pairs, settings: Settings, avoid: tuple[Pairs, ...]) -> Pairs:
+def augmented(train: Pairs, settings: TrainConfig, avoid: tuple[Pairs, ...]) -> Pairs:
     """Add copies of pairs in which one word of one text is swapped for a WordNet synonym."""
     if not settings.augment:
         return train
@@ -94,14 +88,14 @@ def augmented(train: Pairs, settings: Settings, avoid: tuple[Pairs, ...]) -> Pai
 
 
 def with_unrelated(
-    train: Pairs, settings: Settings, vectors: Vectors, avoid: tuple[Pairs, ...]
+    train: Pairs, settings: TrainConfig, vectors: Vectors, avoid: tuple[Pairs, ...]
 ) -> Pairs:
     """Add random pairs of the training texts, with the lowest label.
 
     People label pairs that look alike. From those alone a model may learn that any two negated
     texts are the same, which no dev pair shows, and which ruins a search.
     """
-    repeated = (repeats(settings, len(train)) - 1) * len(train)  # few pairs need them most
+    repeated = (settings.repeats(len(train)) - 1) * len(train)  # few pairs need them most
     count = round(settings.unrelated * (len(train) + 2 * repeated))
     if train.kind == "matching" or not count:  # a ranking loss meets such pairs in every batch
         return train
@@ -124,7 +118,7 @@ def with_unrelated(
     )
 
 
-def prepared(vectors: Vectors, settings: Settings) -> Vectors:
+def prepared(vectors: Vectors, settings: TrainConfig) -> Vectors:
     """The table that training starts from."""
     if settings.retrofit:
         vectors, moved = retrofit(vectors, settings.retrofit)

@@ -1,23 +1,31 @@
 """`npsim.train`: from pairs to a finished model."""
 
 import dataclasses
+import functools
 import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from npsim.data.benchmarks import benchmark_name, load_pairs
 from npsim.errors import NpsimError, UsageError
-from npsim.files import PathLike, free_name, is_path
-from npsim.model import Model, Trained, as_model, untrained
-from npsim.nn.registry import Architecture
-from npsim.nn.threads import one_blas_thread, thread_count
-from npsim.settings import Settings, override, preset_settings
+from npsim.model.builtin import as_model, base_model
+from npsim.model.file import save_model
+from npsim.model.model import Model, Trained
+from npsim.nn.spec import SPEC_FIELDS
+from npsim.reports.figures import check_plot
+from npsim.runtime.files import PathLike, Source, free_name, is_path
+from npsim.runtime.threads import one_blas_thread, thread_count
 from npsim.tables.layout import Layout, take_layout
 from npsim.tables.overwriting import writes
+from npsim.tables.pairs import Pairs
 from npsim.text.vectors import Vectors, load_vectors
-from npsim.training.dev import FEWEST_TO_JUDGE
+from npsim.training.checkpoints import Checkpoints
+from npsim.training.config import TrainConfig, override, preset_settings, recalled
+from npsim.training.curves import plot_history
+from npsim.training.dev import FEWEST_TO_JUDGE, Dev
+from npsim.training.finishing import Finisher
 from npsim.training.inputs import (
     augmented,
     describe_vectors,
@@ -25,24 +33,31 @@ from npsim.training.inputs import (
     training_pairs,
     with_unrelated,
 )
-from npsim.training.session import Session
+from npsim.training.loop import fit_epochs
+from npsim.training.objectives import Objective, objective_for
 
-FIXED_BY_A_MODEL = {field.name for field in dataclasses.fields(Architecture)} - {"margin"} | {
-    "ensemble",
-    "unit_vectors",
-    "principal_axes",
-    "retrofit",
-}
+FIXED_BY_A_MODEL = {*SPEC_FIELDS, "ensemble", "unit_vectors", "principal_axes", "retrofit"}
 
 log = logging.getLogger("npsim")
 
 
+class Stage(NamedTuple):
+    """A run has one stage, or two if it pre-trains."""
+
+    data: Pairs | Objective
+    dev: Pairs
+
+    def texts(self) -> list[str]:
+        own = self.data.texts() if isinstance(self.data, Pairs) else self.data.texts
+        return own + self.dev.texts()
+
+
 @writes("output", "plot")
 def train(
-    data: Any = None,
+    data: Source = None,
     *,
-    dev: Any = None,
-    avoid: Sequence[Any] = (),
+    dev: Source = None,
+    avoid: Sequence[Source] = (),
     preset: str | None = None,
     vectors: Vectors | PathLike | None = None,
     from_model: Model | PathLike | None = None,
@@ -56,90 +71,129 @@ def train(
 ) -> Model:
     """Train on a file, a benchmark's name, a data frame or (a, b, label) rows.
 
+    `data` may also be an `Objective` of your own, which needs `dev`.
+
     No pair that stands in `dev`, or in any of the test sets in `avoid`, is trained on.
-    `options` are the fields of `npsim.settings.Settings`, which override the preset, and those of
-    `npsim.tables.layout.Layout`. With `output` the model is saved there (without `overwrite`, under
+    `options` are the fields of `TrainConfig`, which override the preset, and those of
+    `Layout`. With `output` the model is saved there (without `overwrite`, under
     the next free name), and a long run saves its best epoch beside it now and then.
     Ctrl-C raises `Interrupted`, which holds the best epoch.
     """
     layout, threads = take_layout(options), thread_count(threads)
     pretrain = options.pop("pretrain", None)
     if plot:
-        from npsim.plots import check_plot
-
         check_plot(plot)
-    start = None if from_model is None else as_model(from_model)
-    if start and vectors:
-        raise UsageError("A model brings its own vectors: give --from or --vectors, not both.")
-    resumed = start is not None and start.is_trained
-    settings = _settings(preset, start if resumed else None, vectors, options)
-    competes = (
-        preset in (None, "default", "best") and not resumed and options.get("encoder") is None
-    )
-
-    avoid = tuple(load_pairs(pairs, "test", layout) for pairs in avoid)
-    train_pairs, dev_pairs, avoid = training_pairs(data, dev, layout, label_range, avoid)
-    if resumed and len(dev_pairs) < FEWEST_TO_JUDGE:
-        raise NpsimError(
-            f"{len(dev_pairs)} dev pairs are too few to tell whether going on helps. "
-            "Add the pairs that the model was trained on, or pass --dev."
+    if from_model is not None and vectors:
+        raise UsageError(
+            "A model brings its own vectors: give [[from_model]] or [[vectors]], not both."
         )
-    if competes and len(dev_pairs) < FEWEST_TO_JUDGE:
-        settings = dataclasses.replace(settings, epochs=1)  # the untrained model will be kept
-    stages = [(augmented(train_pairs, settings, avoid), dev_pairs)]
-    pretrain = settings.pretrain if pretrain is None else pretrain
-    if not (isinstance(pretrain, str) and pretrain in ("", "none")):
-        stages.insert(0, training_pairs(pretrain, None, Layout(), None, avoid)[:2])
-    settings = dataclasses.replace(settings, pretrain=stages[0][0].name if len(stages) > 1 else "")
+    given = None if from_model is None else as_model(from_model)
+    resumed = given if given and given.is_trained else None
+    config = _config(preset, resumed, vectors, options)
+    competes = not resumed and preset in (None, "default", "best") and not options.get("encoder")
 
-    texts = [text for stage in stages for pairs in stage for text in pairs.texts()]
-    original = start.vectors if start else load_vectors(vectors, texts, max_words)
-    describe_vectors(original, train_pairs.texts(), preset)
-    table = original if resumed else prepared(original, settings)
-    members = (
-        start.members
-        if start and resumed
-        else [Trained.fresh(settings, table, (settings.seed, k)) for k in range(settings.ensemble)]
-    )
+    # The data
+    tests = tuple(load_pairs(pairs, "test", layout) for pairs in avoid)
+    stage, unseen = _main_stage(data, dev, layout, label_range, tests, config)
+    if len(stage.dev) < FEWEST_TO_JUDGE and resumed:
+        raise NpsimError(
+            f"{len(stage.dev)} dev pairs are too few to tell whether going on helps. "
+            "Add the pairs that the model was trained on, or pass [[dev]]."
+        )
+    if len(stage.dev) < FEWEST_TO_JUDGE and competes:
+        config = dataclasses.replace(config, epochs=1)  # The rival will be kept in any case.
+    stages = [*_pretraining(config.pretrain if pretrain is None else pretrain, unseen), stage]
+    config = dataclasses.replace(config, pretrain=stages[0].data.name if len(stages) > 1 else "")
 
+    # The start
+    texts = [text for each in stages for text in each.texts()]
+    rival = base_model(given.vectors if given else load_vectors(vectors, texts, max_words))
+    describe_vectors(rival.vectors, stage.texts(), preset)
+    table = rival.vectors if resumed else prepared(rival.vectors, config)
+    seeds = [(config.seed, k) for k in range(config.ensemble)]
+    members = resumed.members if resumed else [Trained.fresh(config, table, seed) for seed in seeds]
+
+    # The epochs
     own_labels = data is not None and not benchmark_name(data) and not benchmark_name(dev)
-    session = Session(table, untrained(original), settings, threads, competes, own_labels, output)
-    with one_blas_thread, session.saving_on_interrupt():
-        for number, (pairs, held) in enumerate(stages, 1):
+    with one_blas_thread, Checkpoints(output) as checkpoints:
+        for each in stages:
             if len(stages) > 1:
-                log.info(
-                    f"{'Training' if number == len(stages) else 'Pre-training'} on {pairs.name}."
-                )
-            pairs = with_unrelated(pairs, settings, original, (held, *avoid))
-            members = session.fit(members, pairs, held, resumed and number == 1)
-        model = session.finish(start if resumed and len(stages) == 1 else None)
+                log.info(f"{'Training' if each is stage else 'Pre-training'} on {each.data.name}.")
+            objective, judge, scale = _lesson(each, config, rival.vectors, unseen)
+            finisher = Finisher(table, rival, judge, config, scale, own_labels)
+            judge_start = resumed is not None and each is stages[0]
+            for fit in fit_epochs(members, table, objective, judge, config, threads, judge_start):
+                checkpoints.offer(functools.partial(finisher.trained, fit))
+            members = fit.members
+
+        if resumed and len(stages) == 1 and fit.epoch == 0:
+            log.info("No epoch beat the model that training went on from, so it is unchanged.")
+            model = dataclasses.replace(resumed, history=fit.history)
+        else:
+            model = finisher.winner(fit, competes, threads)
         if output:
             path = Path(output) if overwrite else free_name(output)
             model = dataclasses.replace(model, saved_to=path)
-            model.save(path)
-    session.discard_checkpoint()
+            save_model(model, path)
     if plot:
-        from npsim.plots import plot_history
-
         plot_history(model.history, plot)
     return model
 
 
-def _settings(
-    preset: str | None, start: Model | None, vectors: Any, options: dict[str, Any]
-) -> Settings:
+def _main_stage(
+    data: Source,
+    dev: Source,
+    layout: Layout,
+    label_range: tuple[float, float] | None,
+    tests: tuple[Pairs, ...],
+    config: TrainConfig,
+) -> tuple[Stage, tuple[Pairs, ...]]:
+    """-> the stage, and the pairs that no stage may train on"""
+    if isinstance(data, Objective):
+        if dev is None:
+            raise UsageError("An objective needs [[dev]]: pairs that choose the best epoch.")
+        held = load_pairs(dev, "dev", layout, label_range)
+        return Stage(data, held), (held, *tests)
+    pairs, held, unseen = training_pairs(data, dev, layout, label_range, tests)
+    return Stage(augmented(pairs, config, unseen), held), unseen
+
+
+def _pretraining(data: Source, unseen: tuple[Pairs, ...]) -> list[Stage]:
+    if isinstance(data, str) and data in ("", "none"):
+        return []
+    pairs, held, _ = training_pairs(data, None, Layout(), None, unseen)
+    return [Stage(pairs, held)]
+
+
+def _lesson(
+    stage: Stage, config: TrainConfig, vectors: Vectors, unseen: tuple[Pairs, ...]
+) -> tuple[Objective, Dev, tuple[float, float]]:
+    """-> what a stage learns, what judges it, and the scale of its labels"""
+    if isinstance(stage.data, Objective):
+        return stage.data, Dev(stage.dev), stage.dev.range
+    pairs = with_unrelated(stage.data, config, vectors, (stage.dev, *unseen))
+    return objective_for(pairs), Dev(stage.dev, pairs.b), pairs.range
+
+
+def _config(
+    preset: str | None,
+    start: Model | None,
+    vectors: Vectors | PathLike | None,
+    options: dict[str, Any],
+) -> TrainConfig:
     options = {
         name: os.fspath(value) if is_path(value) else value for name, value in options.items()
     }
     if start is None:
         settings = override(preset_settings(preset or "default"), options)
         source = vectors.name if isinstance(vectors, Vectors) else vectors
-        if source == "char" and options.get("vector_lr") is None:  # they start as noise
+        if source == "char" and options.get("vector_lr") is None:  # They start as noise.
             return dataclasses.replace(settings, vector_lr=settings.lr)
         return settings
-    fixed = {name: getattr(start.settings, name) for name in FIXED_BY_A_MODEL}
+    before = recalled(start.spec, start.provenance)
+    fixed = {name: getattr(before, name) for name in FIXED_BY_A_MODEL}
     for name, value in fixed.items():
         if options.get(name) not in (None, value):
             raise UsageError(f"The model to go on from has {name} {value}, which cannot change.")
-    base = preset_settings(preset) if preset else start.settings
+    base = preset_settings(preset) if preset else before
     return override(dataclasses.replace(base, **fixed, pretrain="", wordnet="", augment=0), options)

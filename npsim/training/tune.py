@@ -14,21 +14,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npsim.errors import Diverged, NpsimError, UsageError
-from npsim.files import PathLike, is_path
-from npsim.model import Model, as_model
+from npsim.model.builtin import as_model
+from npsim.model.model import Model
 from npsim.nn.registry import ENCODERS, HEADS
-from npsim.nn.threads import thread_count
-from npsim.progress import progress, quiet
-from npsim.settings import Settings, override, preset_settings
+from npsim.runtime.files import PathLike, is_path
+from npsim.runtime.progress import progress, quiet
+from npsim.runtime.threads import thread_count
+from npsim.runtime.workers import workers
 from npsim.tables.layout import take_layout
 from npsim.tables.overwriting import writes
 from npsim.text.vectors import load_vectors
+from npsim.training.config import PATH_SETTINGS, TrainConfig, override, preset_settings
 from npsim.training.dev import FEWEST_TO_JUDGE
-from npsim.training.epochs import shown
 from npsim.training.inputs import augmented, training_pairs
-from npsim.training.session import PATH_SETTINGS
+from npsim.training.loop import shown
 from npsim.training.train import FIXED_BY_A_MODEL, train
-from npsim.workers import workers
 
 log = logging.getLogger("npsim")
 
@@ -71,7 +71,7 @@ def tune(
         {
             name: value
             for name, value in fixed.items()
-            if hasattr(Settings, name) and name not in PATH_SETTINGS
+            if hasattr(TrainConfig, name) and name not in PATH_SETTINGS
         },
     )
     pairs, dev, avoid = training_pairs(
@@ -112,7 +112,7 @@ def tune(
     return Tuned(model, best, command, results)
 
 
-def _proposals(base: Settings, fixed: set[str], seed: int) -> Iterator[dict[str, Any]]:
+def _proposals(base: TrainConfig, fixed: set[str], seed: int) -> Iterator[dict[str, Any]]:
     rng = np.random.default_rng(seed)
 
     def around(value: float) -> float:

@@ -1,0 +1,1 @@
+"""The front that Python users hold: `Model`, and the functions that give one."""

@@ -1,1 +1,0 @@
-"""Check hand-written gradients against finite differences."""

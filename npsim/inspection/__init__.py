@@ -1,0 +1,1 @@
+"""Look inside a model: explain a score, trace the kernel, check the gradients."""

@@ -1,0 +1,250 @@
+"""`npsim.evaluate`: how well a model agrees with labels, beside two baselines."""
+
+import dataclasses
+import logging
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from npsim.data.benchmarks import load_pairs
+from npsim.errors import NpsimError, UsageError
+from npsim.model import metrics
+from npsim.model.builtin import as_model, base_model
+from npsim.model.model import Model
+from npsim.model.thresholds import choose_thresholds
+from npsim.nn.arrays import Floats, Ints
+from npsim.retrieval.ranking import Ranked, rank_answers
+from npsim.runtime.files import PathLike, Source
+from npsim.runtime.threads import thread_count
+from npsim.tables.layout import Layout
+from npsim.tables.pairs import Pairs
+from npsim.tables.texts import second_source
+from npsim.text.vectors import coverage
+
+RECALL_AT = (1, 5, 10)
+
+Measure = Callable[[Ints], dict[str, float]]  # It gives named figures for some rows.
+
+log = logging.getLogger("npsim")
+
+
+@dataclass
+class Evaluation:
+    """A measure is None where it is undefined, or does not apply to the kind of labels."""
+
+    data: str
+    pairs: int
+    label_range: tuple[float, float]
+    threshold: float  # the model's, for yes/no answers
+    pearson: float | None = None
+    spearman: float | None = None
+    mse: float | None = None  # on the scale of 0 to 1
+    accuracy: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+    mrr: float | None = None
+    recall_at_1: float | None = None
+    recall_at_5: float | None = None
+    recall_at_10: float | None = None
+    # This is the share of queries whose right answer is first and meets the threshold.
+    answered: float | None = None
+    # This is the share that get an answer when their right ones are taken out.
+    false_answers: float | None = None
+    intervals: dict[str, tuple[float, float] | None] = field(default_factory=dict)  # at 95%
+    baselines: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    categories: dict[str, float | None] = field(default_factory=dict)  # Pearson in each
+    hardest: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def evaluate(
+    model: Model | PathLike | None,
+    data: Source,
+    *,
+    corpus: Source = None,
+    corpus_column: Any = None,
+    hardest: int = 0,
+    baselines: bool = True,
+    label_range: tuple[float, float] | None = None,
+    threads: int | None = None,
+    **layout: Any,
+) -> Evaluation:
+    """Score a file of pairs, rows, or a benchmark's test split.
+
+    With matching pairs only, or with a `corpus`, also measure search: the first text of each
+    matching pair is a query, and its partner competes with the other partners and the corpus.
+    """
+    if hardest < 0:
+        raise UsageError(f"hardest must be at least 0, not {hardest}.")
+    model, threads = as_model(model), thread_count(threads)
+    pairs = load_pairs(data, "test", Layout.of(layout), label_range)
+    pairs = _on_known_scale(pairs, model.label_range)
+    log.info(f"{pairs.name}: {pairs.describe()}.")
+    if (known := coverage(model.vectors, pairs.texts())).unknown:
+        log.info(f"Vectors: {model.vectors.name}; {known.describe()}.")
+    others = (
+        None
+        if corpus is None
+        else list(second_source(corpus, corpus_column, "corpus_column").texts())
+    )
+    result = Evaluation(pairs.name, len(pairs), pairs.range, model.thresholds.match)
+
+    scores = model.score(pairs.a, pairs.b, threads)
+    for measure, count in _measures(model, scores, pairs, others, threads):
+        for name, value in measure(np.arange(count)).items():
+            setattr(result, name, _defined(value))
+        result.intervals |= _intervals(measure, count)
+    if baselines:
+        result.baselines = _baselines(model, pairs, others, threads)
+    if pairs.kind != "matching" and result.pearson is None:
+        result.notes.append(
+            "Correlations are undefined: all the "
+            f"{'labels' if np.ptp(pairs.values) == 0 else 'scores'} are the same."
+        )
+    if pairs.kind == "binary" and baselines:
+        result.notes.append(
+            "The baselines' yes/no thresholds are chosen on these same pairs, which flatters them."
+        )
+    if pairs.groups is not None:
+        result.notes.append("Pearson is the mean over the categories, weighted by their size.")
+        for group in np.unique(pairs.groups):
+            inside = pairs.groups == group
+            result.categories[str(group)] = _defined(
+                metrics.pearson(scores[inside], pairs.labels[inside])
+            )
+    for row in metrics.hardest(scores, pairs.labels, hardest):
+        texts = {"a": pairs.a[row], "b": pairs.b[row]}
+        result.hardest.append(
+            texts | {"label": float(pairs.labels[row]), "score": float(scores[row])}
+        )
+    return result
+
+
+def _intervals(measure: Measure, count: int) -> dict[str, tuple[float, float] | None]:
+    resampled = metrics.bootstrap(lambda rows: list(measure(rows).values()), count)
+    intervals: dict[str, tuple[float, float] | None] = {}
+    for name, values in zip(measure(np.arange(count)), resampled.T, strict=True):
+        defined = values[np.isfinite(values)]
+        intervals[name] = None
+        if len(defined) and count > 3:
+            low, high = np.percentile(defined, (2.5, 97.5)).tolist()
+            intervals[name] = low, high
+    return intervals
+
+
+def term_frequency_cosine(a: list[str], b: list[str], tokens: Any = None) -> Floats:
+    """The cosine of word counts; or of whatever `tokens(text)` gives."""
+    tokens = tokens or (
+        lambda text: re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text.lower())
+    )
+    scores = np.zeros(len(a))
+    for p, (first, second) in enumerate(zip(a, b, strict=True)):
+        u, v = Counter(tokens(first)), Counter(tokens(second))
+        if u and v:
+            scores[p] = (
+                sum(n * v[word] for word, n in u.items())
+                / math.hypot(*u.values())
+                / math.hypot(*v.values())
+            )
+    return scores
+
+
+def _on_known_scale(pairs: Pairs, known: tuple[float, float] | None) -> Pairs:
+    """A file that happens to lack the lowest or highest grade is still on the model's scale."""
+    if known is None or pairs.kind != "graded" or pairs.range_is_known:
+        return pairs
+    low, high = pairs.range
+    lies_within = known[0] <= low and high <= known[1]
+    spans_half = 2 * (high - low) >= known[1] - known[0]
+    fits = lies_within and (spans_half or low == high)
+    return dataclasses.replace(pairs, range=known) if fits else pairs
+
+
+def _measures(
+    model: Model,
+    scores: Floats,
+    pairs: Pairs,
+    corpus: list[str] | None,
+    threads: int,
+    threshold: float | None = None,
+) -> list[tuple[Measure, int]]:
+    """Functions from some rows to named measures, each with its number of rows."""
+    found = []
+    if pairs.kind != "matching":
+        found.append((_agreement(scores, pairs, threshold or model.thresholds.match), len(pairs)))
+    if pairs.kind == "matching" or corpus is not None:
+        matches = pairs.take(pairs.same)
+        if not len(matches):
+            raise NpsimError(f"{pairs.name} has no matching pairs to search with.")
+        queries = model.embed(matches.a, threads)
+        answers = model.embed(matches.b + (corpus or []), threads)
+        ranked = rank_answers(model.ensemble, queries, answers, threads)
+        found.append((_retrieval(model, ranked), len(matches)))
+    return found
+
+
+def _agreement(scores: Floats, pairs: Pairs, threshold: float) -> Measure:
+    labels, same = pairs.labels, pairs.same
+    groups = None if pairs.groups is None else np.unique(pairs.groups, return_inverse=True)[1]
+    ranked = metrics.ranks(scores), metrics.ranks(labels)  # once: ranking each resample is slow
+
+    def measure(rows: Ints) -> dict[str, float]:
+        x, y = scores[rows], labels[rows]
+        values = {
+            "pearson": metrics.grouped_pearson(x, y, None if groups is None else groups[rows]),
+            "spearman": metrics.pearson(ranked[0][rows], ranked[1][rows]),
+            "mse": float(np.mean((x - y) ** 2)),
+        }
+        return values | (
+            metrics.yes_no(x >= threshold, same[rows]) if pairs.kind == "binary" else {}
+        )
+
+    return measure
+
+
+def _retrieval(model: Model, ranked: Ranked) -> Measure:
+    right, wrong = (
+        model.calibrate(raw) >= model.thresholds.match for raw in (ranked.right, ranked.best_wrong)
+    )
+    per_query = {"mrr": 1 / ranked.rank} | {f"recall_at_{k}": ranked.rank <= k for k in RECALL_AT}
+    per_query |= {"answered": right & (ranked.rank == 1), "false_answers": wrong}
+    return lambda rows: {name: float(values[rows].mean()) for name, values in per_query.items()}
+
+
+def _baselines(
+    model: Model, pairs: Pairs, corpus: list[str] | None, threads: int
+) -> dict[str, dict[str, float | None]]:
+    def own_threshold(scores: Floats) -> float:
+        return choose_thresholds(scores, pairs.same, 1, "").match
+
+    def values(measures: list[tuple[Measure, int]]) -> dict[str, float | None]:
+        return {
+            name: _defined(value)
+            for measure, count in measures
+            for name, value in measure(np.arange(count)).items()
+        }
+
+    found = {}
+    if model.is_trained:
+        # The mean of a model's own characters, or of its rotated table, would be no fair rival.
+        mean = base_model(None if model.vectors.name in ("default", "char") else model.vectors)
+        scores = mean.score(pairs.a, pairs.b, threads)
+        found["untrained mean"] = values(
+            _measures(mean, scores, pairs, corpus, threads, own_threshold(scores))
+        )
+    if pairs.kind != "matching":
+        scores = term_frequency_cosine(pairs.a, pairs.b)
+        found["term-frequency cosine"] = values(
+            [(_agreement(scores, pairs, own_threshold(scores)), len(pairs))]
+        )
+    return found
+
+
+def _defined(value: float) -> float | None:
+    return None if math.isnan(value) else value

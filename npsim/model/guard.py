@@ -1,0 +1,87 @@
+"""The one rule by which two texts merge. `dedupe` applies it, and dev measures it."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import Indel
+
+from npsim.model.builtin import untrained
+from npsim.model.model import Model
+from npsim.nn.arrays import Floats
+from npsim.text.differences import ORDINARY, difference
+from npsim.text.wording import PAUSE, STOP, Wording, read
+
+SHARED_RUN = 12  # This many words in a row are form wording, even where no clause ends.
+CONTEXT = 3  # This many words of such a run stay beside a difference.
+
+
+class Verdict(NamedTuple):
+    """A pair merges if `strength` reaches the threshold. Otherwise `reason()` says why not."""
+
+    strength: float  # This is +inf for a harmless difference, and -inf for a grave one.
+    reason: Callable[[], str]  # It takes time to find, and few pairs need it.
+
+
+class Guard:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.plain = untrained(model.vectors)
+        self.related = model.thresholds.related
+        self.read = functools.lru_cache(2000)(read)
+
+    def verdict(self, a: str, b: str, score: float, threshold: float) -> Verdict:
+        """A pair that scores below `threshold` is only checked for being harmless."""
+        found = difference(self.read(a), self.read(b))
+        if found is None:
+            return Verdict(math.inf, lambda: "")
+        if score < threshold:
+            return Verdict(score, found.reason)
+        if found.reason() not in ORDINARY:
+            return Verdict(-math.inf, found.reason)
+        if self.model.vectors.tokenizer.unknown_among(found.only_a + found.only_b):
+            return Verdict(-math.inf, lambda: "unknown words")
+        own = _own_parts(found.a, found.b)
+        if self.related and self.plain.score(*(own or (a, b))) < self.related:
+            return Verdict(-math.inf, lambda: "other words")
+        if own and (own_score := self.model.score(*own)) < score:
+            return Verdict(own_score, lambda: "shared text")
+        return Verdict(score, found.reason)
+
+    def strengths(
+        self, a: Sequence[str], b: Sequence[str], scores: Floats, lowest: float
+    ) -> Floats:
+        """Each pair's strength, which is exact for any threshold from `lowest` up."""
+        pairs = zip(a, b, scores.tolist(), strict=True)
+        return np.array([self.verdict(*pair, lowest).strength for pair in pairs])
+
+
+def _own_parts(a: Wording, b: Wording) -> tuple[str, str] | None:
+    """Each text without the clauses and long runs that they share. None if that is no help.
+
+    A long footer would make any two texts score high.
+    """
+    own_a, own_b = _outside(a, _clauses(b)), _outside(b, _clauses(a))
+    for run in Indel.opcodes(a.words, b.words).as_matching_blocks():
+        if run.size >= SHARED_RUN:
+            first = CONTEXT if run.a or run.b else 0
+            ends_both = (run.a + run.size, run.b + run.size) == (len(own_a), len(own_b))
+            for at in range(first, run.size if ends_both else run.size - CONTEXT):
+                own_a[run.a + at] = own_b[run.b + at] = ""
+    if all(own_a) or not (any(own_a) and any(own_b)):
+        return None
+    return " ".join(filter(None, own_a)), " ".join(filter(None, own_b))
+
+
+def _clauses(wording: Wording) -> list[tuple[str, ...]]:
+    groups = itertools.groupby(wording.with_pauses, lambda word: word in (PAUSE, STOP))
+    return [tuple(words) for is_pause, words in groups if not is_pause]
+
+
+def _outside(wording: Wording, clauses: list[tuple[str, ...]]) -> list[str]:
+    """A text's words, with a blank for each word of one of these clauses."""
+    shared = set(clauses)
+    return ["" if clause in shared else word for clause in _clauses(wording) for word in clause]

@@ -1,0 +1,1 @@
+"""A model's encoder as an ONNX graph, for use outside Python."""

@@ -1,0 +1,176 @@
+"""The one training loop: epochs of steps on an objective, each judged on dev."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npsim.errors import Diverged
+from npsim.model.model import Trained
+from npsim.nn.arrays import Floats, Ints, Ragged, Texts, distinct
+from npsim.nn.inference import Ensemble, Member
+from npsim.nn.network import Network
+from npsim.nn.ops import dropout_mask
+from npsim.nn.registry import OPTIMIZERS, lookup
+from npsim.nn.stepper import Stepper, Trainable
+from npsim.runtime.progress import progress
+from npsim.runtime.threads import run_all
+from npsim.text.vectors import Vectors
+from npsim.training.config import TrainConfig
+from npsim.training.dev import Dev, Outcome
+from npsim.training.objectives import Objective
+
+log = logging.getLogger("npsim")
+
+
+class Fit(NamedTuple):
+    """The best epoch so far."""
+
+    members: list[Trained]
+    epoch: int
+    score: float
+    outcome: Outcome
+    history: list[dict[str, Any]]  # This has an entry for every epoch, not only up to the best.
+
+
+def fit_epochs(
+    start: list[Trained],
+    vectors: Vectors,
+    objective: Objective,
+    dev: Dev,
+    config: TrainConfig,
+    threads: int,
+    judge_start: bool = False,
+) -> Iterator[Fit]:
+    """Train the members of an ensemble side by side, and give the best epoch after each one."""
+    needs_letters = start[0].network.head.needs_tokens
+    rows, all_texts = renumbered(objective.texts + dev.texts, vectors, needs_letters)
+    texts = all_texts.cut(0, len(objective.texts))
+    dev_texts = all_texts.cut(len(objective.texts), len(all_texts))
+    share = max(1, threads // len(start))
+    learners = [
+        Learner(member.network, member.table(vectors, rows), objective, config, share, k)
+        for k, member in enumerate(start)
+    ]
+    history: list[dict[str, Any]] = []
+
+    def judged(epoch: int) -> Fit:
+        snapshots = [learner.snapshot() for learner in learners]
+        outcome = dev.run(Ensemble(snapshots), dev_texts, threads)
+        tuned_rows = rows if config.vector_lr else rows[:0]
+        members = [
+            before.updated(after.network, tuned_rows, after.table[: len(tuned_rows)])
+            for before, after in zip(start, snapshots, strict=True)
+        ]
+        return Fit(members, epoch, dev.measure(outcome), outcome, history)
+
+    best = None
+    if judge_start:
+        best = judged(0)
+        log.info(f"Going on from a model with dev {dev.metric} {shown(best.score)}.")
+        yield best
+    if not (learners[0].stepper.weights.size or config.vector_lr):
+        log.info("This encoder and head have no weights to train.")
+        yield judged(0)
+        return
+
+    for epoch in range(1, config.epochs + 1):
+        began = time.perf_counter()
+        loss = _train_side_by_side(learners, texts, epoch, threads)
+        speed = objective.size * config.repeats(objective.size) / (time.perf_counter() - began)
+        latest = judged(epoch)
+        history.append({"epoch": epoch, "loss": loss, "metric": dev.metric, "dev": latest.score})
+        log.info(
+            f"epoch {epoch:2}  loss {loss:.4f}  dev {dev.metric} {shown(latest.score)}  "
+            f"{speed:,.0f} pairs/s"
+        )
+        # Where the dev score is undefined, the latest epoch is the best guess.
+        if best is None or math.isnan(best.score) or latest.score > best.score:
+            best = latest
+        yield best
+        if epoch - best.epoch >= config.patience:
+            return
+
+
+class Learner:
+    """One member in training. Its table holds only the rows that the data uses."""
+
+    def __init__(
+        self,
+        network: Network,
+        table: Floats,
+        objective: Objective,
+        config: TrainConfig,
+        threads: int,
+        number: int = 0,
+    ) -> None:
+        self.objective = objective
+        self.config = config
+        self.rng = np.random.default_rng((config.seed, number, 1))
+        trainable = Trainable(network.copy(), objective.loss(config))
+        optimizer = lookup(OPTIMIZERS, config.optimizer)
+        self.stepper = Stepper(trainable, table, optimizer, config.vector_lr > 0, threads)
+        self.averaged_weights = self.stepper.weights.copy()
+        self.averaged_table = table.copy() if config.vector_lr else table
+
+    def train_epoch(self, texts: Texts, epoch: int, stop: threading.Event | None = None) -> float:
+        """Pass over the examples in a new order, and return the mean loss."""
+        config, count = self.config, self.objective.size
+        order = np.concatenate([self.rng.permutation(count) for _ in range(config.repeats(count))])
+        decay = config.decay ** (epoch - 1)
+        lr, table_lr = config.lr * decay, config.vector_lr * decay
+        width = self.stepper.table.shape[1]
+        total = 0.0
+        for first in progress(range(0, len(order), config.batch_size), f"epoch {epoch}"):
+            if stop and stop.is_set():
+                break
+            examples = self.objective.batch(texts, order[first : first + config.batch_size])
+            mask = dropout_mask(self.rng, width, config.dropout) if config.dropout else None
+            total += self.stepper.step(examples, mask, lr, table_lr, config.clip)
+        return total / len(order)
+
+    def snapshot(self) -> Member:
+        """A copy of the weights, blended with the last snapshot or else with the start."""
+        self.averaged_weights = self._blended(self.stepper.weights, self.averaged_weights)
+        if self.config.vector_lr:
+            self.averaged_table = self._blended(self.stepper.table, self.averaged_table)
+        trainable = self.stepper.trainable.copy()
+        trainable.bind(self.averaged_weights)
+        return Member(trainable.network, self.averaged_table)
+
+    def _blended(self, new: Floats, old: Floats) -> Floats:
+        return new + np.float32(self.config.averaging) * (old - new)
+
+
+def _train_side_by_side(learners: list[Learner], texts: Texts, epoch: int, threads: int) -> float:
+    stop = threading.Event()
+
+    def train(learner: Learner) -> float:
+        try:
+            with np.errstate(all="ignore"):  # The step itself checks that all is finite.
+                return learner.train_epoch(texts, epoch, stop)
+        except BaseException:
+            stop.set()  # The other members need not finish their epoch first.
+            raise
+
+    try:
+        return float(np.mean(run_all(train, learners, threads)))
+    except FloatingPointError as error:
+        raise Diverged(
+            f"Training stopped in epoch {epoch}: {error}. Try a lower [[lr]]."
+        ) from error
+
+
+def renumbered(strings: list[str], vectors: Vectors, letters: bool) -> tuple[Ints, Texts]:
+    """The table rows that some texts use, and the texts in terms of those rows alone."""
+    texts = vectors.tokenizer.in_chunks(strings, letters)
+    rows, places = distinct(texts.tokens.values, len(vectors.table))
+    return rows.copy(), Texts(Ragged(places, texts.tokens.starts), texts.keys, texts.letters)
+
+
+def shown(score: float) -> str:
+    return "undefined" if math.isnan(score) else f"{score:.4f}"

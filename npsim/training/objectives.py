@@ -1,0 +1,88 @@
+"""What there is to learn. An objective makes batches of examples, and names the loss for them."""
+
+import numpy as np
+
+from npsim.errors import UsageError
+from npsim.nn.arrays import Floats, Ints, Texts
+from npsim.nn.losses import ALSO_RIGHT, RIGHT, WRONG, Loss
+from npsim.nn.stepper import Examples
+from npsim.tables.pairs import Pairs
+from npsim.training.config import TrainConfig
+
+
+class Objective:
+    """The base of every objective. The training loop needs nothing but this."""
+
+    name = "the objective"
+    texts: list[str]  # These are all the texts that any example uses.
+    size: int  # This is the number of examples.
+
+    def loss(self, config: TrainConfig) -> Loss:
+        raise NotImplementedError
+
+    def batch(self, texts: Texts, chosen: Ints) -> Examples:
+        """`texts` are `self.texts` as tokens, and `chosen` are the numbers of some examples."""
+        raise NotImplementedError
+
+
+class LabelledPairs(Objective):
+    """Each pair's score should be its label."""
+
+    def __init__(self, pairs: Pairs) -> None:
+        self.name = pairs.name
+        self.texts = pairs.texts()
+        self.size = len(pairs)
+        self.labels = pairs.labels
+        self.usual_loss = "logistic" if pairs.kind == "binary" else "mse"
+        self.texts_of_pair = np.arange(2 * len(pairs)).reshape(-1, 2)
+
+    def loss(self, config: TrainConfig) -> Loss:
+        loss = config.make_loss(self.usual_loss)
+        if loss.ranking:
+            raise UsageError(
+                f"The {config.loss} loss needs matching pairs only, and {self.name} has labels."
+            )
+        return loss
+
+    def batch(self, texts: Texts, chosen: Ints) -> Examples:
+        both = texts.take(self.texts_of_pair[chosen].ravel())
+        left = np.arange(0, len(both), 2)
+        return Examples(both, left, left + 1, self.labels[chosen])
+
+
+class Matches(LabelledPairs):
+    """Each query should score its own answer above the other answers in its batch."""
+
+    def loss(self, config: TrainConfig) -> Loss:
+        loss = config.make_loss("log")
+        if not loss.ranking:
+            raise UsageError(
+                f"{self.name} holds matching pairs only, so it needs a ranking loss such as "
+                "[[loss=log]]."
+            )
+        return loss
+
+    def batch(self, texts: Texts, chosen: Ints) -> Examples:
+        both, queries, answers, _ = super().batch(texts, chosen)
+        targets = _ranking_targets(both.keys[queries], both.keys[answers])
+        count = len(chosen)
+        return Examples(both, queries.repeat(count), np.tile(answers, count), targets)
+
+
+def _ranking_targets(queries: Ints, answers: Ints) -> Floats:
+    """From the keys of P queries and their answers.  -> (P, P)
+
+    Another pair's answer is right too if the batch pairs it with an equal query, or if it is the
+    query itself.
+    """
+    same_query = (queries[:, None] == queries).astype(np.float32)
+    same_answer = (answers[:, None] == answers).astype(np.float32)
+    is_paired = same_query @ same_answer > 0
+    is_the_query = queries[:, None] == answers
+    targets = np.where(is_paired | is_the_query, ALSO_RIGHT, WRONG)
+    np.fill_diagonal(targets, RIGHT)
+    return targets
+
+
+def objective_for(pairs: Pairs) -> Objective:
+    return Matches(pairs) if pairs.kind == "matching" else LabelledPairs(pairs)
