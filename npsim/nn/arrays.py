@@ -93,9 +93,8 @@ class Encoded(NamedTuple):
     sentences: Floats  # (B, K)
     tokens: Any = None  # (N, K), or None where the head does not read them
 
-    def plus(self, other: "Encoded") -> "Encoded":
-        tokens = None if self.tokens is None else self.tokens + other.tokens
-        return Encoded(self.sentences + other.sentences, tokens)
+    def cut(self, texts: slice, tokens: slice) -> "Encoded":
+        return Encoded(self.sentences[texts], self.tokens[tokens])
 
     @staticmethod
     def join(parts: list["Encoded"]) -> "Encoded":

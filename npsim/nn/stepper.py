@@ -4,7 +4,6 @@ A large batch is cut into shards, one for each thread. Each shard goes through i
 the network, which shares the weights but has its own gradient. The loss sees the whole batch.
 """
 
-import functools
 import itertools
 import math
 from typing import NamedTuple
@@ -66,6 +65,8 @@ class Comparison(NamedTuple):
 
     head: Head
     pairs: slice
+    texts: slice  # These are the texts that the head was given,
+    tokens: slice  # and these are their tokens.
     raw: Floats
     saved: Saved
 
@@ -118,7 +119,7 @@ class Stepper:
         for grad in self.grads:
             grad.fill(0)
         draw = loss.backward(saved_loss)
-        dencoded = self._compare_backward(draw, comparisons)
+        dencoded = self._compare_backward(draw, comparisons, encoded)
         rows, dtable = self._encode_backward(dencoded, shards, mask)
         for grad in self.grads[1 : len(shards)]:
             self.grads[0] += grad
@@ -163,20 +164,37 @@ class Stepper:
         P = len(examples.left)
         count = min(shards, P) if self.trainable.network.head.needs_tokens else 1
 
+        starts = examples.texts.tokens.starts
+
         def compare(k: int) -> Comparison:
-            head = self.replicas[k].head
             pairs = slice(P * k // count, P * (k + 1) // count)
             left, right = examples.left[pairs], examples.right[pairs]
-            raw, saved = head.forward(encoded, head.reads(examples.texts), left, right)
-            return Comparison(head, pairs, raw, saved)
+            head, texts, part = self.replicas[k].head, examples.texts, encoded
+            first, last = 0, len(texts)
+            if count > 1:  # A head works on every token that it gets, so it gets only its own.
+                first, last = min(left.min(), right.min()), max(left.max(), right.max()) + 1
+                part = encoded.cut(slice(first, last), slice(starts[first], starts[last]))
+                texts, left, right = texts.cut(first, last), left - first, right - first
+            raw, saved = head.forward(part, head.reads(texts), left, right)
+            tokens = slice(starts[first], starts[last])
+            return Comparison(head, pairs, slice(first, last), tokens, raw, saved)
 
         return run_all(compare, range(count), count)
 
-    def _compare_backward(self, draw: Floats, comparisons: list[Comparison]) -> Encoded:
+    def _compare_backward(
+        self, draw: Floats, comparisons: list[Comparison], encoded: Encoded
+    ) -> Encoded:
         def backward(comparison: Comparison) -> Encoded:
             return comparison.head.backward(draw[comparison.pairs], comparison.saved)
 
-        return functools.reduce(Encoded.plus, run_all(backward, comparisons, len(comparisons)))
+        dparts = run_all(backward, comparisons, len(comparisons))
+        if len(dparts) == 1:
+            return dparts[0]
+        dencoded = Encoded(np.zeros_like(encoded.sentences), np.zeros_like(encoded.tokens))
+        for comparison, dpart in zip(comparisons, dparts, strict=True):
+            dencoded.sentences[comparison.texts] += dpart.sentences
+            dencoded.tokens[comparison.tokens] += dpart.tokens
+        return dencoded
 
     def _split(self, texts: Texts) -> list[Texts]:
         """Shards of about equal length. Timing plays no part, so that runs repeat bit for bit."""
