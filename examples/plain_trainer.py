@@ -1,7 +1,7 @@
 """The whole Manhattan LSTM trainer in plain NumPy: python examples/plain_trainer.py
 
-It learns to score pairs of support tickets. npsim's own trainer takes exactly these steps, only
-faster. The numbers in the comments are those of docs/backpropagation.md.
+It learns to score pairs of support tickets. Without dropout, npsim's own trainer takes the same
+steps. The numbers in the comments are those of docs/backpropagation.md.
 
 A text is an array x: (T, D), with a fixed vector for each of its T tokens. The LSTM reads it, and
 its last state h: (H,) stands for the text. `dw` is the gradient of the loss with respect to `w`.

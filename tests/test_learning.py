@@ -15,6 +15,9 @@ from npsim.nn.arrays import Encoded
 from npsim.nn.encoders import Mean
 from npsim.nn.heads import Head
 from npsim.nn.layer import Parameter
+from npsim.tables.layout import Layout
+from npsim.tables.pairs import read_pairs
+from npsim.training.objectives import LabelledPairs
 
 ROOT = Path(__file__).parent.parent
 EXERCISES = sorted(path.stem for path in ROOT.glob("exercises/[!_]*.py"))
@@ -165,3 +168,17 @@ def test_a_parameter_that_cannot_be_reached_is_refused():
 def test_tune_sends_a_registered_head_to_its_workers(rows, monkeypatch):
     monkeypatch.setitem(registry.HEADS, "dot", weighted_dot(lambda w: w, lambda held: held))
     assert len(npsim.tune(rows, head="dot", epochs=1, trials=2, threads=2).trials) == 2
+
+
+def test_an_objective_that_counts_outside_its_batch_is_refused(rows):
+    class Outside(LabelledPairs):
+        def batch(self, texts, chosen):
+            return super().batch(texts, chosen)._replace(left=2 * chosen)
+
+    objective = Outside(read_pairs(rows[:700], Layout()))
+    for call in (
+        lambda: npsim.gradcheck(objective=objective),
+        lambda: npsim.train(objective, dev=rows[700:]),
+    ):
+        with pytest.raises(npsim.NpsimError, match="count within the batch"):
+            call()

@@ -141,7 +141,8 @@ class Step:
         weights = self.stepper.weights
         weights[:] = rng.normal(0, min(0.5, 1 / settings.hidden), len(weights))
         if objective:
-            self.examples = objective.batch(make_texts(tokens), np.arange(min(3, objective.size)))
+            chosen = rng.permutation(objective.size)[:4]
+            self.examples = objective.batch(make_texts(tokens), chosen)
         else:
             self.examples = make_examples(tokens, loss.ranking, rng)
         # Two columns are never dropped. Otherwise a tiny vector could vanish, and its slope too.
@@ -180,7 +181,7 @@ def gradcheck(
     """Check the pieces that `options` or a preset name, and their whole training step.
 
     With neither, check every piece that npsim has, and the steps of `paper` and `default`.
-    With an `objective`, the step learns from its first examples, with random tokens for its texts.
+    With an `objective`, the step learns from a few of its examples, spelt in random tokens.
     """
     if plot:
         check_plot(plot)

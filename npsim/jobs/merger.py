@@ -138,7 +138,7 @@ class _Merger:
             kept += newly_kept
             if shortlist:
                 shortlist.add(embedded, np.array(newly_kept, np.int64), self.threads)
-        self._follow_first_copies(0, len(self.texts))
+        self._follow_first_copies(start=0, keepers_end=len(self.texts))
 
     def against(self, references: int, exact: bool) -> None:
         """The first `references` texts are all kept, and the rest are compared with those alone."""
@@ -151,7 +151,7 @@ class _Merger:
         for first in progress(range(0, len(rows), BLOCK[False]), "Comparing"):
             block = rows[first : first + BLOCK[False]]
             self._settle(block, [self._best(block, known, shortlist)], may_keep=False)
-        self._follow_first_copies(references, references)
+        self._follow_first_copies(start=references, keepers_end=references)
 
     def _follow_first_copies(self, start: int, keepers_end: int) -> None:
         """An exact copy goes where its first copy went, or joins it if that is a keeper."""

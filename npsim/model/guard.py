@@ -67,11 +67,15 @@ def _own_parts(a: Wording, b: Wording) -> tuple[str, str] | None:
     own_a, own_b = _outside(a, _clauses(b)), _outside(b, _clauses(a))
     for run in Indel.opcodes(a.words, b.words).as_matching_blocks():
         if run.size >= SHARED_RUN:
-            first = CONTEXT if run.a or run.b else 0
-            ends_both = (run.a + run.size, run.b + run.size) == (len(own_a), len(own_b))
-            for at in range(first, run.size if ends_both else run.size - CONTEXT):
-                own_a[run.a + at] = own_b[run.b + at] = ""
-    if all(own_a) or not (any(own_a) and any(own_b)):
+            starts_both = run.a == run.b == 0
+            ends_both = run.a + run.size == len(own_a) and run.b + run.size == len(own_b)
+            first = 0 if starts_both else CONTEXT
+            last = run.size if ends_both else run.size - CONTEXT
+            for at in range(first, last):
+                own_a[run.a + at] = own_b[run.b + at] = ""  # A blank marks a shared word.
+    nothing_is_shared = all(own_a)
+    one_is_all_shared = not any(own_a) or not any(own_b)
+    if nothing_is_shared or one_is_all_shared:
         return None
     return " ".join(filter(None, own_a)), " ".join(filter(None, own_b))
 

@@ -115,7 +115,7 @@ class Model:
         return self.calibrate(self.raw(texts_a, texts_b, threads))
 
     def raw(self, texts_a: Any, texts_b: Any, threads: int | None = None) -> Floats:
-        """The heads' mean output before calibration: +inf for equal texts, -inf for a blank one."""
+        """The heads' mean output: +inf for equal texts, and -inf if one is blank or unknown."""
         a, b = as_texts(texts_a), as_texts(texts_b)
         if isinstance(texts_a, str):
             a = a * len(b)

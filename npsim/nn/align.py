@@ -89,10 +89,12 @@ class Match(Layer):
         dm = dmc[:, 0] + dfeatures[:, 0] + dfeatures[:, 1] * 4 * m**3
         du = dot_backward(dm, u, own, partner) + duA @ self.A.value.T + duB @ self.B.value.T
 
-        # log w = log |v| - log(the side's sum of |v|), and the slope of log |v| is u / |v|.
-        dlog = dw * w + dfeatures[:, 2]
-        dlog -= w * _side_total(dlog, groups)
-        dlength = gather_backward(dlog[:, None], own, len(u)) / norm[:, None]
+        # w is the softmax of log |v| over a side: log w = log |v| - log(the side's sum of |v|).
+        # So each log |v| moves its own log w by 1, and every log w of its side by -w.
+        dlog_w = dw * w + dfeatures[:, 2]
+        dlog_norm = dlog_w - w * _side_total(dlog_w, groups)
+        # The slope of log |v| in v is u / |v|.
+        dlength = gather_backward(dlog_norm[:, None], own, len(u)) / norm[:, None]
         return unit_backward(du, u, norm) + dlength * u
 
 
@@ -172,7 +174,7 @@ def _side_total(values: Floats, groups: Ints) -> Floats:
 
 
 def _shared(texts: Texts, sides: Ints) -> Floats:
-    """Shared token and letter n-grams, and length, about zero. They have no gradient."""
+    """The shares of token and letter n-grams, and the length, all centred on zero."""
     assert texts.letters is not None
     shares = [
         shared_ngrams(runs.values, runs.starts, sides, n)

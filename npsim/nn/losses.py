@@ -18,7 +18,7 @@ class Loss(Layer):
         self.margin = margin
 
     def forward(self, raw: Floats, targets: Floats) -> tuple[float, Saved]:
-        """raw: (P,); targets: one for each pair"""
+        """raw: (P,) has a score for each pair, and `targets` an entry for each example."""
         raise NotImplementedError
 
     def backward(self, saved: Saved) -> Floats:
@@ -97,17 +97,18 @@ class Hinge(Ranking):
     """max(score + cost) - gold score. With a margin of 0 it is the perceptron."""
 
     def loss_and_slope(self, scores: Floats, gold: Floats) -> tuple[Floats, Floats]:
-        fear, dfear = _maximum(scores + self.margin * (1 - gold))
-        return fear - scores.diagonal(), dfear - gold
+        worst, dworst = _maximum(scores + self.margin * (1 - gold))
+        return worst - scores.diagonal(), dworst - gold
 
 
 class Ramp(Ranking):
     """max(score + cost) - max(score - cost): a hinge that gives up on hopeless rows."""
 
     def loss_and_slope(self, scores: Floats, gold: Floats) -> tuple[Floats, Floats]:
-        fear, dfear = _maximum(scores + self.margin * (1 - gold))
-        hope, dhope = _maximum(scores - self.margin * (1 - gold))
-        return fear - hope, dfear - dhope
+        cost = self.margin * (1 - gold)
+        with_cost, dwith_cost = _maximum(scores + cost)
+        less_cost, dless_cost = _maximum(scores - cost)
+        return with_cost - less_cost, dwith_cost - dless_cost
 
 
 class Pairwise(Ranking):

@@ -9,7 +9,7 @@ order g, i, f, o. Without an output gate there are only three, and o is 1.
 
 The batch is packed by time step (see packing.py). Each token that is read is a node n:
 
-    steps[t] up to steps[t + 1]   are the nodes of time step t, one for each text that is so long
+    steps[t] up to steps[t + 1]   are the nodes of time step t, for the texts that have not ended
     wx[row[n]]                    is the input of node n
     parent[n]                     is the node before it in its text; node 0 is the zero state
 

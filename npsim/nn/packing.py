@@ -1,7 +1,8 @@
 """Lay texts of mixed lengths out by time step, with no padding.
 
 A node is one token read in one context. Texts that begin alike reach the same states, so they
-share nodes. For `a cat sat`, `a cat ran` and `dogs bark`:
+can share nodes. Only a token's newest node is tried, which is quick and finds most such cases.
+For `a cat sat`, `a cat ran` and `dogs bark`:
 
     step      -      0     0      1     1      2     2
     node      0      1     2      3     4      5     6

@@ -3,14 +3,15 @@
     h = LSTM(8 x / |x|)           the context of each token
     w = ½ + σ(h G)                a word weight between ½ and 1½
     total = sum of w x
-    shift = (sum of h) P,  scale = (mean of h) Q
-    sentence = total (1 + scale) + s shift
+    p = (sum of h) P              a shift
+    q = (sum of h) Q              a scale, once it is divided by the number of tokens n
+    y = total (1 + q / n) + s p   where s is ¼
 
 A shift alone would learn negation as a direction, which makes all negated texts alike. A scale
 can turn a text away from its opposite and still keep it apart from other texts. A weight that could
 reach 0 would learn to silence all that follows `not`, which makes negated texts alike too.
 
-G, P and Q start at zero, so training starts from the plain mean, a good model already.
+G, P and Q start at zero, so training starts from the plain sum, a good model already.
 """
 
 from typing import Any, NamedTuple
@@ -106,7 +107,7 @@ class Residual(Encoder):
         return dx
 
     def _combine(self, weighted: Pooling, states: Pooling) -> tuple[Floats, Sums]:
-        """total (1 + scale) + s shift"""
+        """y = total (1 + q / n) + s p"""
         total = pool_forward(*weighted)
         h_sum = pool_forward(*states)
         pq = h_sum.dot(self.PQ.value)

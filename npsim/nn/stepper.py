@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npsim.errors import UsageError
 from npsim.nn.arrays import Encoded, Floats, Ints, Texts, distinct, joined
 from npsim.nn.heads import Head
 from npsim.nn.layer import Layer, Saved
@@ -22,16 +23,30 @@ from npsim.runtime.threads import run_all
 # Threads take turns at each shard's Python, so the best number of shards grows only with the root
 # of the work, which is tokens times parameters. Two shards pay from four times this much.
 SHARD_WORK = 60_000_000
+# An optimiser updates rows of a matrix, so it sees the dense weights as a matrix of one row.
 ONE_ROW = np.zeros(1, np.int64)
+NO_ROWS = np.zeros(0, np.int64)
 
 
 class Examples(NamedTuple):
-    """What one step learns from. Pair p compares text left[p] with text right[p]."""
+    """What one step learns from. Pair p compares text left[p] with text right[p].
+
+    Both count within `texts`, from 0.
+    """
 
     texts: Texts
     left: Ints
     right: Ints
     targets: Floats  # This has an entry or a row for each example. The loss says what it means.
+
+    def check(self) -> None:
+        """The kernels check no bounds, so a wrong number would crash Python."""
+        sides = np.concatenate([self.left, self.right])
+        if len(self.left) != len(self.right) or sides.min() < 0 or sides.max() >= len(self.texts):
+            raise UsageError(
+                "An objective's `left` and `right` must be of one length, and count within the "
+                f"batch's own {len(self.texts)} texts, from 0."
+            )
 
 
 class Gradient(NamedTuple):
@@ -55,7 +70,7 @@ class Shard(NamedTuple):
     """Some of a batch's texts, after the encoder."""
 
     network: Network
-    rows: Ints  # the rows of the table that they use
+    table_rows: Ints
     encoded: Encoded
     saved: EncodeSaved
 
@@ -109,6 +124,7 @@ class Stepper:
 
     def gradient(self, examples: Examples, mask: Floats | None = None) -> Gradient:
         """Encoder, head and loss, and then the same three in reverse."""
+        examples.check()
         loss = self.trainable.loss
         shards = self._encode(examples.texts, mask)
         encoded = Encoded.join([shard.encoded for shard in shards])
@@ -134,8 +150,8 @@ class Stepper:
 
         def encode(k: int) -> Shard:
             network = self.replicas[k]
-            batch, rows = network.look_up(self.table, parts[k], mask, self.train_table)
-            return Shard(network, rows, *network.encode(batch))
+            batch, table_rows = network.look_up(self.table, parts[k], mask, self.train_table)
+            return Shard(network, table_rows, *network.encode(batch))
 
         return run_all(encode, range(len(parts)), len(parts))
 
@@ -150,8 +166,8 @@ class Stepper:
 
         dxs = run_all(backward, range(len(shards)), len(shards))
         if not self.train_table:
-            return ONE_ROW[:0], self.table[:0]
-        rows, dtable = joined([shard.rows for shard in shards]), joined(dxs)
+            return NO_ROWS, self.table[NO_ROWS]
+        rows, dtable = joined([shard.table_rows for shard in shards]), joined(dxs)
         if len(shards) > 1:  # A row that several shards used gets the sum of their gradients.
             rows, places = distinct(rows, len(self.table))
             dtable = gather_backward(dtable, places, len(rows))

@@ -97,7 +97,7 @@ class Shortlist:
         return _in_pool(lambda: self.index.search(self._points(queries, asked), count)[1], threads)
 
     def copies(self, queries: Embedded, corpus: Embedded) -> Ints:
-        """Each query's own row in the corpus, or -1. Compressed, it looks like a near-copy."""
+        """The corpus's exact copy of each query, or -1. The codes cannot tell it from near ones."""
         if self._by_key is None:
             self._by_key = np.unique(corpus.texts.keys, return_index=True)
         keys, rows = self._by_key
@@ -153,7 +153,7 @@ def _compressed(width: int, codes: int, groups: int) -> Any:
 
 
 def _in_pool(work: Callable[[], Any], threads: int) -> Any:
-    """OpenMP hangs in a forked child if the thread that forked had used it. Ours never fork."""
+    """OpenMP hangs in a forked child if the forking thread has used it, so another thread does."""
     import faiss
 
     def run() -> Any:

@@ -58,15 +58,17 @@ def _find_separator(name: str, lines: list[str], layout: Layout, texts: int, pla
         )
         for separator in SEPARATORS
     }
-    text = re.sub(r"\d[,;]\d|[,;|] ", "", "".join(lines))
-    in_prose = [separator for separator in ",;|" if separator not in text]
+    # A mark that stands only inside numbers or before spaces may be a part of prose.
+    outside_prose = re.sub(r"\d[,;]\d|[,;|] ", "", "".join(lines))
+    doubtful = {separator for separator in ",;|" if separator not in outside_prose}
     header_lines = {}
     for separator, top in readings.items():
         at = header_row(top, layout) if top else None
         if at is not None and len(top[at][1]) > 1:
-            needed = 2 if (plain and separator != "\t") or separator in in_prose else 1
+            may_be_prose = separator in doubtful or (plain and separator != "\t")
+            names_needed = 2 if may_be_prose else 1
             fits = at == 0 or _is_even(top[at:], separator, 2)
-            if fits and signs_of(top[at:], layout).header >= needed:
+            if fits and signs_of(top[at:], layout).header >= names_needed:
                 header_lines[separator] = top[at][0]
     if header_lines:
         return min(header_lines, key=header_lines.__getitem__)
@@ -74,7 +76,7 @@ def _find_separator(name: str, lines: list[str], layout: Layout, texts: int, pla
     if texts == 1 and (plain or not first_line or signs_of(first_line, layout).is_header):
         return "none"
     even = [separator for separator, top in readings.items() if _is_even(top, separator, texts)]
-    likely = [separator for separator in even if separator not in in_prose]
+    likely = [separator for separator in even if separator not in doubtful]
     if len(likely) > 1 and likely[0] != "\t":
         choices = " or ".join(map(repr, likely))
         raise NpsimError(f"{name}: its columns may be split at {choices}. Pass [[separator]].")
@@ -86,9 +88,11 @@ def _is_even(top: Top, separator: str, texts: int) -> bool:
 
     Single texts need no separator, so there every row must agree, but for a title above a gap.
     """
-    widths = Counter(separator == "\t" or len(cells) for _, cells in top if len(cells) > 1)
+    widths = Counter(len(cells) for _, cells in top if len(cells) > 1)
+    if separator == "\t":
+        return 2 * widths.total() > len(top)
     agreeing = max(widths.values(), default=0)
-    if texts == 2 or separator == "\t":
+    if texts == 2:
         return 2 * agreeing > len(top)
     has_title = len(top) > 1 and top[1][0] > top[0][0] + 1
     return agreeing >= max(1, len(top) - has_title)

@@ -119,12 +119,21 @@ def write_text(
 
 
 _FORMULA_START = re.compile(r"\s*[=+\-@＝＋－＠]")
-_CALL = re.compile(r"[^\W\d][\w.]{0,40}\((?!s\))|^.[^\W\d][\w.]{0,40} +\([^ )]*\)$")
-_LINK = re.compile(r"\|[^!]{0,999}!|\S![$A-Za-z]{1,4}\$?\d")
+_NAME = r"[^\W\d] [\w.]{0,40}"
+_CALL_OR_LINK = re.compile(
+    rf"""
+      {_NAME} \( (?! s\) )               # +SUM(A1), but not "- item(s)"
+    | ^ . {_NAME} \ + \( [^ )]* \) $     # +sum (1,2)
+    | \| [^!]{{0,999}} !                 # @cmd|'/c calc'!A1, which starts another program
+    | \S ! [$A-Za-z]{{1,4}} \$? \d       # +Sheet2!A1
+    """,
+    re.VERBOSE,
+)
 _PHONE_OR_NUMBER = re.compile(
     r"\+\(?\d[\d ()./-]{5,}([/,;] ?\+[\d ()./-]+|(x|ext)\.? ?\d+)?"
     r"|[+-]\s*[\d.,]+([eE][+-]?\d+)?%?|- \w+"
 )
+# Arithmetic is a chain of operators and operands, such as -2+A1.
 _OPERAND = r'[\d.]+(?:[eE]\d+)?%?|\$?[A-Za-z]{1,3}\$?\d+|"[^"]*"'
 _ARITHMETIC = re.compile(rf"([-+*/^&=<>:()\s]++({_OPERAND}))++[)\s]*")
 
@@ -134,7 +143,7 @@ def is_formula(cell: str) -> bool:
     a link to another program, or arithmetic.
     """
     text = cell.strip()
-    if text.startswith(("=", "＝")) or _CALL.search(text) or _LINK.search(text):
+    if text.startswith(("=", "＝")) or _CALL_OR_LINK.search(text):
         return True
     return not _PHONE_OR_NUMBER.fullmatch(text) and bool(_ARITHMETIC.fullmatch(text))
 

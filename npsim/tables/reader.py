@@ -80,7 +80,9 @@ def _below_title(name: str, unit: str, rows: RowSource, layout: Layout) -> Table
     above = first if has_header else first - 1 if at else 0
 
     def body() -> Iterator[Row]:
-        """Empty rows keep their place, but not at the end. A bare line is no row of a table."""
+        """Empty rows keep their place, but not at the end. A line without even a separator is
+        only a gap, unless the table has one column.
+        """
         empty: list[Row] = []
         for row in itertools.dropwhile(lambda row: row[0] <= above, rows()):
             if is_filled(row):

@@ -131,17 +131,29 @@ def _is_noun_in_ing(word: str, wording: Wording) -> bool:
 
 
 def _is_name(first: str, second: str, a: Wording, b: Wording) -> bool:
-    """A capital makes a name, unless an everyday word has it in one text, or to open a sentence."""
+    """Whether two spellings may be those of two names, as `Wood` and `Woods` are."""
     if english.is_known_name(first) or english.is_known_name(second):
         return True
-    if first in a.capitalised and second in b.capitalised:
-        at = a.with_pauses.index(first)
-        title, before, _, after = [STOP, STOP, *a.with_pauses, STOP][at : at + 4]
-        if before != STOP or after == STOP or {title, after} & a.capitalised.keys():
+    capitalised = [a.capitalised.get(first, ""), b.capitalised.get(second, "")]
+    if all(capitalised):
+        if not _merely_opens_a_sentence(first, a):
             return True
-    elif not (a.capitalised.get(first) or b.capitalised.get(second, "")).istitle():
-        return False
+    elif not any(map(str.istitle, capitalised)):
+        return False  # One is in lower case, and the other is too, or is all in capitals.
+    # The capital may be an accident of place or style, so only an unusual word counts as a name.
     return not (english.is_everyday(first) or english.is_everyday(second))
+
+
+def _merely_opens_a_sentence(word: str, wording: Wording) -> bool:
+    """`Orders` does in `Orders are late`. `Wood` does not in `Mr. Wood` or in `Wood Street`."""
+    padded = [STOP, STOP, *wording.with_pauses, STOP]
+    at = padded.index(word)
+    opens_sentence = padded[at - 1] == STOP
+    stands_alone = padded[at + 1] == STOP
+    beside_a_capital = (
+        padded[at - 2] in wording.capitalised or padded[at + 1] in wording.capitalised
+    )
+    return opens_sentence and not stands_alone and not beside_a_capital
 
 
 def _is_in_order(a: Wording, b: Wording) -> bool:

@@ -21,33 +21,51 @@ from npsim.text.words import split
 PAUSE, STOP = " ,", " ."  # These end a clause and a sentence. No token holds a space.
 _PAUSES = {PAUSE, STOP}
 
+# A run of plain words is most of any text, and taking it in one step is fast.
+_PLAIN = r"(?: [a-zA-Z]++ (?: \  | $ | (?= [.,?!] (?:\ |$) ) ) )++"
+_CODE = r"""
+    (?<! [^\s(<\["'] ) (?! [\s(<\["'] )   # It starts after a space, a bracket or a quote.
+    (?= [^\s(]{0,200}? (?:                # Before its end, it holds one of these:
+          [/\\_@] [a-zA-Z]                #   var/log, user_id, @ann
+        | ://                             #   a link
+        | (?<![\d.]) \. [a-z]             #   example.org, .env
+    ) )
+    [!-~]* [a-zA-Z\d/=]                   # Punctuation at its end belongs to the sentence.
+"""
+_IDEOGRAPH = r"[\p{Han}\p{Hiragana}\p{Katakana}]"  # Each of these is a word by itself.
+_LETTERS = rf"[[\p{{L}}\p{{M}}]--{_IDEOGRAPH}]++"
+_NUMBER = r"(?: (?<![\w.]) [.,] )? \d+ (?: [.,:] \d+ )*"  # 12, 1,200.50, 10:30 or .5
+# These are the uses of a punctuation mark in which it has a meaning.
+_SYMBOL = r"""
+      [:;] -? [()] (?!\w)                                  # :) and :(
+    | (?<=\d) ['"] (?<! (?<!\S) ['"] [^'"]{0,200} . )      # 5", unless it closes a quotation
+    | \( \p{Sc}? \d[\d.,]* \)                              # ($500), a negative amount
+    | ! (?==)                                              # a != b
+    | (?<![\w!?]) ! (?=[\w(])                              # !done
+    | (?<!\p{L}) [-–] (?= \ ? [\d\p{Sc}] | \.\d )          # -5, -$5 and 3-4
+    | (?<!\S) — (?=\d)                                     # —5
+    | (?<= (?: \b[a-z] | \d ) \ ? ) - (?= \ ? [b-z] \b )   # x - y and 10 - x
+    | (?<![\w-]) -+ (?=\w)                                 # -r and --force
+    | (?<=\w) - (?![\w-])                                  # A-
+"""
+_KINDS = {  # The first kind that fits is taken.
+    "plain": _PLAIN,
+    "code": _CODE,
+    "word": rf"{_IDEOGRAPH} | {_LETTERS} (?: ' {_LETTERS} )*",
+    "number": _NUMBER,
+    "symbol": _SYMBOL,
+    "stop": r"\p{Sentence_Terminal} | \n",
+    "pause": r"[,;،—] | (?<=\ ) -+ (?=\ )",
+    "silent": r"[-–:¿¡\p{Quotation_Mark}]",
+    "other": r"[^\s\p{Cc}]",
+}
 _TOKEN = regex.compile(
-    r"""
-      (?P<plain>   (?: [a-zA-Z]++ (?: \ | $ | (?=[.,?!](?:\ |$)) ) )++ ) # the usual case
-    | (?P<code>    (?<![^\s(<\["']) (?= [^\s(<\["'] ) # a link, path, handle or identifier
-                   (?= [^\s(]{0,200}? (?: [/\\_@] [a-zA-Z] | :// | (?<![\d.]) \. [a-z] ) )
-                   [!-~]* [a-zA-Z\d/=] )
-    | (?P<word>    [\p{Han}\p{Hiragana}\p{Katakana}]
-                 | (?&letter)++ (?: ' (?&letter)++ )* )
-    | (?P<number>  (?: (?<![\w.]) [.,] )? \d+ (?: [.,:] \d+ )* )
-    | (?P<symbol>  [:;] -? [()] (?!\w)                            # a smiley
-                 | (?<=\d) ['"] (?<! (?<!\S) ['"] [^'"]{0,200} . ) # feet or inches, not a quotation
-                 | \( \p{Sc}? \d[\d.,]* \)                                # a negative amount
-                 | ! (?==) | (?<![\w!?]) ! (?=[\w(])              # `not` in a program
-                 | (?<!\p{L}) [-–] (?= \ ? [\d\p{Sc}] | \.\d )    # a minus or a range
-                 | (?<!\S) — (?=\d) | (?<= \b [a-z\d]{1} \ ? | \d \ ? ) - (?= \ ? [b-z] \b )
-                 | (?<![\w-]) -+ (?=\w) | (?<=\w) - (?![\w-]) )   # as in -r and A-
-    | (?P<stop>    \p{Sentence_Terminal} | \n )
-    | (?P<pause>   [,;،—] | (?<=\ ) -+ \  )
-    | (?P<silent>  [-–:¿¡\p{Quotation_Mark}] )
-    | (?P<other>   [^\s\p{Cc}] )
-    (?(DEFINE) (?P<letter> [[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}]] ) )
-    """,
-    regex.VERBOSE | regex.V1,
+    "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()), regex.VERBOSE | regex.V1
 )
 _CASED_UNIT = regex.compile(r"m[A-ZΩ][A-Za-z]?")
 _PATH = regex.compile(r"(?:^|\.\w+)(/.*)")
 _BRACKETS = set("()[]")
+# A text with an operator is taken for a formula.
 _FORMULA = regex.compile(r"[\p{Sm}*^{]|\d ?[-/] ?[(\d]")
 
 

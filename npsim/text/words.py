@@ -31,7 +31,7 @@ _FNV_START, _FNV_PRIME, _MIX = map(
 class Words(NamedTuple):
     distinct: list[bytes]
     of_text: Ragged  # each text's words, as places in `distinct`; a blank text has the word b""
-    keys: Ints  # as in `Texts`
+    keys: Ints  # These are hashes of the texts, of either sign. A blank text has 0.
 
 
 class WordNumbers:
@@ -108,14 +108,18 @@ def _scan(
                 at += 1
                 continue
 
-            first, state = at, (_FNV_START ^ np.uint64(data[at])) * _FNV_PRIME
+            # `state` is the hash of the word so far, and `key` that of the text so far.
+            first = at
+            state = (_FNV_START ^ np.uint64(data[at])) * _FNV_PRIME
             at += 1
             while kind != MARK:
                 following = kinds[data[at]]
-                if following > DIGIT and not (
-                    following == MARK and kinds[data[at - 1]] == kinds[data[at + 1]] == DIGIT
-                ):
-                    break
+                if following != LETTER and following != DIGIT:
+                    is_inside_number = (
+                        following == MARK and kinds[data[at - 1]] == kinds[data[at + 1]] == DIGIT
+                    )
+                    if not is_inside_number:
+                        break
                 state = (state ^ np.uint64(data[at])) * _FNV_PRIME
                 at += 1
             key = (key ^ (key >> np.uint64(31)) ^ state) * _MIX

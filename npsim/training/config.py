@@ -38,7 +38,10 @@ class TrainConfig(ModelSpec):
         4000, "Repeat a smaller data set (up to 8 times) to make an epoch this long.", least=0
     )
     averaging: float = setting(
-        0.6, "How much of each epoch's model is the last epoch's.", least=0, below=1
+        0.6,
+        "Blend this share of the earlier epochs' weights into each epoch's model.",
+        least=0,
+        below=1,
     )
     dropout: float = setting(0.25, "Share of input columns zeroed in a batch.", least=0, below=1)
     clip: float = setting(1.0, "The largest gradient norm.", above=0)
@@ -79,6 +82,7 @@ class TrainConfig(ModelSpec):
 
 def recalled(spec: ModelSpec, provenance: dict[str, Any]) -> TrainConfig:
     """The settings that a model was trained with, as far as this npsim still has them."""
+    # A built-in model has no provenance, and its table was never rotated.
     config = TrainConfig(**dataclasses.asdict(spec), principal_axes=False)
     for name, value in provenance.get("settings", {}).items():
         with contextlib.suppress(UsageError):

@@ -13,8 +13,9 @@ from npsim.retrieval.ranking import rank_answers
 from npsim.tables.pairs import Pairs
 
 FEWEST_TO_JUDGE = 20  # with fewer dev pairs, no gain can be told from noise
-# If nine in ten pairs have this cosine, a model like the rival chose them, as --borderline does.
-# The rival is then at chance on them, and a worse model can beat it unless they are many.
+# `dedupe --borderline` lists only pairs to which the untrained model gives a high score. Among
+# those its score tells little, so even a worse model can beat it, unless the pairs are many. Pairs
+# count as picked in this way if nine in ten reach this cosine.
 PICKED_COSINE, FEWEST_IF_PICKED = 0.7, 200
 CANDIDATES = 2000  # answers from the training pairs that join the dev pairs' own
 RANDOM_PAIRS = {False: 100_000, True: 4000}  # by whether the head aligns tokens, which is slow
@@ -27,7 +28,7 @@ class Outcome(NamedTuple):
     per_pair: Floats  # raw scores, or reciprocal ranks for matching pairs
     raw: Floats  # the raw scores to calibrate on, then their labels
     labels: Floats
-    wrong_answers: Ints | None = None  # For matching pairs, this has each query's best one.
+    wrong_answers: Ints | None = None  # For matching pairs: each query's highest-scoring one.
 
 
 class Dev:

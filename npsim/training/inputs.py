@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from npsim.errors import NpsimError
 from npsim.model.builtin import untrained
 from npsim.nn.arrays import Floats
 from npsim.nn.ops import unit_forward
+from npsim.runtime.files import Source
 from npsim.runtime.progress import quiet
 from npsim.runtime.threads import one_blas_thread
 from npsim.tables.layout import Layout
@@ -27,7 +27,11 @@ log = logging.getLogger("npsim")
 
 
 def training_pairs(
-    data: Any, dev: Any, layout: Layout, label_range: Any, avoid: tuple[Pairs, ...] = ()
+    data: Source,
+    dev: Source,
+    layout: Layout,
+    label_range: tuple[float, float] | None,
+    avoid: tuple[Pairs, ...] = (),
 ) -> tuple[Pairs, Pairs, tuple[Pairs, ...]]:
     """-> train, dev, and the pairs that nothing may train on."""
     if data is None:
@@ -95,18 +99,20 @@ def with_unrelated(
     People label pairs that look alike. From those alone a model may learn that any two negated
     texts are the same, which no dev pair shows, and which ruins a search.
     """
-    repeated = (settings.repeats(len(train)) - 1) * len(train)  # few pairs need them most
-    count = round(settings.unrelated * (len(train) + 2 * repeated))
+    # A small data set is repeated within an epoch, and overfits the most. So it gets random pairs
+    # for each repeat too, at twice the usual share.
+    extra_repeats = settings.repeats(len(train)) - 1
+    count = round(settings.unrelated * (len(train) * (1 + 2 * extra_repeats)))
     if train.kind == "matching" or not count:  # a ranking loss meets such pairs in every batch
         return train
-    first, second = np.random.default_rng(settings.seed).integers(
-        len(train), size=(2, count * 5 // 4)
-    )
+    spares = count // 4  # Some random pairs match by chance, so the most alike are thrown away.
+    rng = np.random.default_rng(settings.seed)
+    first, second = rng.integers(len(train), size=(2, count + spares))
     drawn = dataclasses.replace(
         train.take(first), b=train.take(second).b, values=np.full(len(first), train.range[0])
     )
     cosines = untrained(vectors).raw(drawn.a, drawn.b)
-    unlike = np.argsort(cosines, kind="stable")[:count]  # the rest may match by chance
+    unlike = np.argsort(cosines, kind="stable")[:count]
     with quiet():
         drawn = without(drawn.take(unlike), train, *avoid)
     return dataclasses.replace(

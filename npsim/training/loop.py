@@ -48,22 +48,22 @@ def fit_epochs(
 ) -> Iterator[Fit]:
     """Train the members of an ensemble side by side, and give the best epoch after each one."""
     needs_letters = start[0].network.head.needs_tokens
-    rows, all_texts = renumbered(objective.texts + dev.texts, vectors, needs_letters)
+    rows, all_texts = renumbered([*objective.texts, *dev.texts], vectors, needs_letters)
     texts = all_texts.cut(0, len(objective.texts))
     dev_texts = all_texts.cut(len(objective.texts), len(all_texts))
     share = max(1, threads // len(start))
     learners = [
-        Learner(member.network, member.table(vectors, rows), objective, config, share, k)
-        for k, member in enumerate(start)
+        Learner(trained.network, trained.table(vectors, rows), objective, config, share, k)
+        for k, trained in enumerate(start)
     ]
     history: list[dict[str, Any]] = []
 
     def judged(epoch: int) -> Fit:
         snapshots = [learner.snapshot() for learner in learners]
         outcome = dev.run(Ensemble(snapshots), dev_texts, threads)
-        tuned_rows = rows if config.vector_lr else rows[:0]
+        tuned = len(rows) if config.vector_lr else 0  # A frozen table has no rows to store.
         members = [
-            before.updated(after.network, tuned_rows, after.table[: len(tuned_rows)])
+            before.updated(after.network, rows[:tuned], after.table[:tuned])
             for before, after in zip(start, snapshots, strict=True)
         ]
         return Fit(members, epoch, dev.measure(outcome), outcome, history)

@@ -15,7 +15,7 @@ class Objective:
 
     name = "the objective"
     texts: list[str]  # These are all the texts that any example uses.
-    size: int  # This is the number of examples.
+    size: int  # the number of examples
 
     def loss(self, config: TrainConfig) -> Loss:
         raise NotImplementedError

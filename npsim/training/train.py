@@ -49,7 +49,7 @@ class Stage(NamedTuple):
 
     def texts(self) -> list[str]:
         own = self.data.texts() if isinstance(self.data, Pairs) else self.data.texts
-        return own + self.dev.texts()
+        return [*own, *self.dev.texts()]
 
 
 @writes("output", "plot")
@@ -71,9 +71,9 @@ def train(
 ) -> Model:
     """Train on a file, a benchmark's name, a data frame or (a, b, label) rows.
 
-    `data` may also be an `Objective` of your own, which needs `dev`.
 
     No pair that stands in `dev`, or in any of the test sets in `avoid`, is trained on.
+    `data` may also be an `Objective` of your own. It needs `dev`, and keeps those pairs out itself.
     `options` are the fields of `TrainConfig`, which override the preset, and those of
     `Layout`. With `output` the model is saved there (without `overwrite`, under
     the next free name), and a long run saves its best epoch beside it now and then.
@@ -88,8 +88,10 @@ def train(
             "A model brings its own vectors: give [[from_model]] or [[vectors]], not both."
         )
     given = None if from_model is None else as_model(from_model)
+    # A trained model goes on as it is. An untrained one only lends its vectors.
     resumed = given if given and given.is_trained else None
     config = _config(preset, resumed, vectors, options)
+    # Unless a certain network was asked for, it must beat a rival: the model with no training.
     competes = not resumed and preset in (None, "default", "best") and not options.get("encoder")
 
     # The data
@@ -101,7 +103,7 @@ def train(
             "Add the pairs that the model was trained on, or pass [[dev]]."
         )
     if len(stage.dev) < FEWEST_TO_JUDGE and competes:
-        config = dataclasses.replace(config, epochs=1)  # The rival will be kept in any case.
+        config = dataclasses.replace(config, epochs=1)  # No gain could be shown, so save the time.
     stages = [*_pretraining(config.pretrain if pretrain is None else pretrain, unseen), stage]
     config = dataclasses.replace(config, pretrain=stages[0].data.name if len(stages) > 1 else "")
 
@@ -152,6 +154,10 @@ def _main_stage(
     if isinstance(data, Objective):
         if dev is None:
             raise UsageError("An objective needs [[dev]]: pairs that choose the best epoch.")
+        if not data.size or config.loss != "auto" or config.augment:
+            raise UsageError(
+                "An objective needs examples, and takes neither [[loss]] nor [[augment]]."
+            )
         held = load_pairs(dev, "dev", layout, label_range)
         return Stage(data, held), (held, *tests)
     pairs, held, unseen = training_pairs(data, dev, layout, label_range, tests)
@@ -187,7 +193,9 @@ def _config(
     if start is None:
         settings = override(preset_settings(preset or "default"), options)
         source = vectors.name if isinstance(vectors, Vectors) else vectors
-        if source == "char" and options.get("vector_lr") is None:  # They start as noise.
+        if (
+            source == "char" and options.get("vector_lr") is None
+        ):  # Characters' vectors are random until trained.
             return dataclasses.replace(settings, vector_lr=settings.lr)
         return settings
     before = recalled(start.spec, start.provenance)

@@ -28,6 +28,7 @@ from npsim.training.config import PATH_SETTINGS, TrainConfig, override, preset_s
 from npsim.training.dev import FEWEST_TO_JUDGE
 from npsim.training.inputs import augmented, training_pairs
 from npsim.training.loop import shown
+from npsim.training.objectives import Objective
 from npsim.training.train import FIXED_BY_A_MODEL, train
 
 log = logging.getLogger("npsim")
@@ -60,6 +61,8 @@ def tune(
         for name, value in fixed.items()
         if value is not None and not (isinstance(value, tuple) and not value)
     }
+    if isinstance(data, Objective):
+        raise UsageError("tune needs pairs of texts, and takes no objective.")
     if isinstance(data, Iterator):
         data = list(data)
     if isinstance(data, str) and data == "-":
