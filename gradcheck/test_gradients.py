@@ -10,8 +10,10 @@ from gradcheck.strategies import batches, settings, widths
 from npsim.inspection.finite import SMALLEST
 from npsim.inspection.pieces import Step, check_encoder, check_head, check_loss
 from npsim.nn import stepper
+from npsim.nn.ops import unit_forward
 from npsim.nn.registry import ENCODERS, HEADS, LOSSES
 from npsim.training.config import PRESETS, override
+from npsim.training.imitation import Imitation
 
 
 def holds(report):
@@ -91,3 +93,14 @@ def test_threads_give_the_same_gradient(chosen, tokens):
         for name, gradient in split.gradients().items():
             np.testing.assert_allclose(gradient, whole[name], atol=1e-10, err_msg=name)
     assert len(split.stepper.replicas) > 1
+
+
+@hypothesis_settings(max_examples=hypothesis_settings.default.max_examples // 3)
+@given(chosen=settings(head="cosine", layers=1), D=widths, threads=st.integers(1, 2))
+def test_step_that_learns_from_a_teacher(chosen, D, threads):
+    rng = np.random.default_rng(chosen.seed)
+    teacher, start = (unit_forward(rng.normal(size=(12, 5)))[0] for _ in range(2))
+    objective = Imitation([""] * 12, teacher, start, chosen.seed, 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stepper, "SHARD_WORK", 1)
+        holds(Step(chosen, D=D, threads=threads, objective=objective).check())

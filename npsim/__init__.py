@@ -10,7 +10,7 @@ from npsim.errors import Interrupted, NpsimError
 
 if TYPE_CHECKING:
     from npsim.api.model import Model, load
-    from npsim.api.training import train, tune
+    from npsim.api.training import distill, train, tune
     from npsim.inspection.explanation import explain
     from npsim.inspection.finite import check_gradients
     from npsim.inspection.pieces import gradcheck
@@ -30,6 +30,7 @@ __all__ = [
     "NpsimError",
     "check_gradients",
     "dedupe",
+    "distill",
     "embed",
     "evaluate",
     "explain",
@@ -52,6 +53,7 @@ _HOMES = {
     "Model": "api.model",
     "check_gradients": "inspection.finite",
     "dedupe": "jobs.dedupe",
+    "distill": "api.training",
     "embed": "jobs.streams",
     "evaluate": "jobs.evaluation",
     "explain": "inspection.explanation",

@@ -19,6 +19,7 @@ from tokenizers import Tokenizer
 import npsim
 from npsim.jobs import streams
 from npsim.sklearn import SimilarityClassifier, SimilarityRegressor, TextEncoder
+from npsim.training.teachers import read_by_teacher
 
 AWKWARD = ["", "  It ISN’T 3.5, (e-mail) <s> ΟΔΟΣ", "猫。\tＡ▁b\u200b", "Refund, cannot. John's"]
 AWKWARD += ["వర్షం వల్ల రైలు", "10⁶ Straße İzmir −5", "Где посылка 🙂"]
@@ -133,6 +134,11 @@ def test_dask_gives_the_local_results_and_survives_a_killed_worker(
     assert (
         json.loads(run(*tune, "--scheduler", address).stdout)["trials"]
         == json.loads(run(*tune).stdout)["trials"]
+    )
+
+    vectors = npsim.load().encode  # Any function will do as a teacher.
+    np.testing.assert_array_equal(
+        *(read_by_teacher(texts, vectors, None, to) for to in (None, address))
     )
 
     def kill_midway(results, label):

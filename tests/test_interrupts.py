@@ -72,7 +72,7 @@ npsim.cli.main(["score", "a cat", "a dog"])
 
 @pytest.mark.parametrize(
     ("owner", "name", "call"),
-    [(Dev, "run", 3), (Finisher, "trained", 1), (Dev, "beats", 1), (training, "save_model", 1)],
+    [(Dev, "run", 3), (Finisher, "trained", 1), (Dev, "beats", 1), (training, "saved", 1)],
 )
 def test_the_best_epoch_is_saved_at_every_stage(owner, name, call, rows, here, monkeypatch):
     expected = npsim.train(rows, epochs=2).score("the door is locked", "it is not locked")

@@ -1,4 +1,4 @@
-"""`npsim.train` and `npsim.tune`: training's own functions, but giving the public `Model`."""
+"""`npsim.train`, `distill` and `tune`: training's own functions, but giving the public `Model`."""
 
 import functools
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from typing import ParamSpec, TypeVar
 
 from npsim.api.model import Model
 from npsim.errors import Interrupted
+from npsim.training import distill as distilling
 from npsim.training import train as training
 from npsim.training import tune as tuning
 
@@ -34,4 +35,5 @@ def _with_public_model(tuned: tuning.Tuned) -> tuning.Tuned:
 
 
 train = _fronted(training.train, Model.of)
+distill = _fronted(distilling.distill, Model.of)
 tune = _fronted(tuning.tune, _with_public_model)

@@ -103,6 +103,7 @@ def main() -> None:
 
 for _command in (
     training.train,
+    training.distill,
     training.evaluate,
     using.score,
     using.explain,

@@ -9,6 +9,7 @@ import npsim
 from npsim.cli import options
 from npsim.cli.display import note, say, show_json, show_table
 from npsim.runtime.files import free_name
+from npsim.training.config import DISTILL_SETTINGS
 
 DEFAULT_MODEL = "model.safetensors"
 
@@ -28,12 +29,8 @@ def train(data: str | None, output: str | None, as_json: bool, **settings: Any) 
     model = npsim.train(data, output=path, overwrite=bool(output), **settings)
     path = str(model.saved_to)
     if as_json:
-        thresholds = {
-            "match": model.thresholds.match,
-            "dedupe": model.thresholds.dedupe(model.thresholds.precision)[0],
-        }
         facts = {"model": path, "trained": model.is_trained, "label_range": model.label_range}
-        return show_json(facts | {"thresholds": thresholds, "history": model.history})
+        return show_json(facts | {"thresholds": _thresholds(model), "history": model.history})
     say(f"Saved {path}")
     pair = '"my order has not arrived" "my order has arrived"'
     note("Try next:")
@@ -41,6 +38,44 @@ def train(data: str | None, output: str | None, as_json: bool, **settings: Any) 
         note(f"  npsim {command} -m {shlex.quote(path)}")
     if data is None:
         note("  npsim train YOUR_PAIRS.csv    (the sample is only a demonstration)")
+
+
+@click.command()
+@click.argument("texts", type=options.PATH)
+@click.option(
+    "--teacher",
+    type=options.PATH,
+    metavar="NAME|FOLDER|VECTORS.npy",
+    help="A sentence-transformers model, or a vector for each row. Default: all-MiniLM-L6-v2.",
+)
+@click.option(
+    "--max-texts",
+    type=int,
+    default=100_000,
+    show_default=True,
+    help="From more distinct texts than this, take a sample.",
+)
+@options.together(
+    options.output("Default: model.safetensors, or the next free name."),
+    options.scheduler,
+    options.threads,
+    options.as_json,
+    options.layout,
+    *map(options.setting, DISTILL_SETTINGS),
+)
+def distill(texts: str, output: str | None, as_json: bool, **settings: Any) -> None:
+    """Train a model on texts with no labels, by learning a teacher's similarities."""
+    path = output or free_name(DEFAULT_MODEL)
+    model = npsim.distill(texts, output=path, overwrite=bool(output), **settings)
+    if as_json:
+        facts = {"model": str(model.saved_to), "trained": model.is_trained}
+        return show_json(facts | {"thresholds": _thresholds(model), "history": model.history})
+    say(f"Saved {model.saved_to}")
+
+
+def _thresholds(model: "npsim.Model") -> dict[str, float]:
+    dedupe, _ = model.thresholds.dedupe(model.thresholds.precision)
+    return {"match": model.thresholds.match, "dedupe": dedupe}
 
 
 @click.command()

@@ -132,10 +132,23 @@ class Cosine(Head):
         self, encoded: Encoded, texts: Texts, left: Ints, right: Ints
     ) -> tuple[Floats, Compared]:
         compared = Compared(encoded.sentences, left, right)
+        if _is_nearly_every_pair(compared):
+            y = encoded.sentences
+            return (y @ y.T)[left, right], compared
         return dot_forward(*compared), compared
 
     def backward(self, draw: Floats, saved: Compared) -> Encoded:
+        if _is_nearly_every_pair(saved):
+            y, left, right = saved
+            B = len(y)
+            dproducts = np.bincount(left * B + right, draw, B * B).reshape(B, B).astype(y.dtype)
+            return Encoded((dproducts + dproducts.T) @ y)
         return Encoded(dot_backward(draw, *saved))
+
+
+def _is_nearly_every_pair(compared: Compared) -> bool:
+    """Then one matrix product is faster than a loop over the pairs."""
+    return 2 * len(compared.left) > len(compared.y) ** 2
 
 
 @kernel

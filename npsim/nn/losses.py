@@ -60,6 +60,43 @@ class Logistic(Loss):
         return draw
 
 
+class Agreement(Loss):
+    """Each of B texts should score the others as a teacher does. `raw` holds all B² scores.
+
+    targets[:, 0] has the wanted scores T. A row's loss has two parts, where S are its own scores:
+
+        the squared error of S, weighted by softmax(targets[:, 1] / FOCUS) to stress near texts
+        the divergence of softmax(S / TEMPERATURE) from softmax(T / TEMPERATURE), for their order
+    """
+
+    FOCUS, TEMPERATURE = 0.15, 0.1
+    ERROR_WEIGHT = 10.0
+
+    def forward(self, raw: Floats, targets: Floats) -> tuple[float, Floats]:
+        wanted, emphasis = targets[:, 0], targets[:, 1]
+        scores = raw.reshape(wanted.shape)
+        weight, _ = _softmax_of_others(emphasis / self.FOCUS)
+        error = scores - wanted
+        p, log_p = _softmax_of_others(wanted / self.TEMPERATURE)
+        q, log_q = _softmax_of_others(scores / self.TEMPERATURE)
+        total = self.ERROR_WEIGHT * np.vdot(weight, error * error) + np.vdot(p, log_p - log_q)
+        slope = self.ERROR_WEIGHT * 2 * weight * error + (q - p) / self.TEMPERATURE
+        return float(total), slope.astype(raw.dtype, copy=False)
+
+    def backward(self, slope: Floats) -> Floats:
+        return slope.ravel()
+
+
+def _softmax_of_others(z: Floats) -> tuple[Floats, Floats]:
+    """Each row's softmax and its logarithm. A text's score with itself gets a share of 0."""
+    others = z.copy()
+    np.fill_diagonal(others, -1e4)
+    others -= others.max(axis=1, keepdims=True)
+    exponentials = np.exp(others)
+    totals = exponentials.sum(axis=1, keepdims=True)
+    return exponentials / totals, others - np.log(totals)
+
+
 class Ranking(Loss):
     """Each query should score its right candidate above the wrong ones.
 

@@ -1,5 +1,6 @@
 """Keep the best epoch safe, so that neither Ctrl-C nor a crash costs a whole run."""
 
+import dataclasses
 import logging
 import time
 from collections.abc import Callable
@@ -56,3 +57,12 @@ class Checkpoints:
     def _discard_partial(self) -> None:
         if self.partial:
             self.partial.unlink(missing_ok=True)
+
+
+def saved(model: Model, output: PathLike | None, overwrite: bool) -> Model:
+    """Save a run's last model if there is an `output`, and note in it where it went."""
+    if not output:
+        return model
+    path = Path(output) if overwrite else free_name(output)
+    save_model(model, path)
+    return dataclasses.replace(model, saved_to=path)

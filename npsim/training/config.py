@@ -34,6 +34,7 @@ class TrainConfig(ModelSpec):
         0.008, "Learning rate of the token vectors; 0 freezes them.", least=0
     )
     decay: float = setting(0.92, "Multiplies the learning rates after each epoch.", above=0)
+    anneal: bool = setting(False, "Also lower them step by step, to reach 0 in the last epoch.")
     epoch_pairs: int = setting(
         4000, "Repeat a smaller data set (up to 8 times) to make an epoch this long.", least=0
     )
@@ -68,6 +69,11 @@ class TrainConfig(ModelSpec):
 
     def make_loss(self, usual: str) -> "Loss":
         return lookup(LOSSES, usual if self.loss == "auto" else self.loss)(self.margin)
+
+    def pace(self, epoch: int, done: float) -> float:
+        """The share of the learning rates that is left, when so much of this epoch is `done`."""
+        decayed = self.decay ** (epoch - 1)
+        return decayed * (1 - (epoch - 1 + done) / self.epochs) if self.anneal else decayed
 
     def repeats(self, examples: int) -> int:
         """How often an epoch passes over so many examples."""
@@ -149,6 +155,22 @@ PRESETS = {
         calibrate=True,
     ),
 }
+DISTILL = TrainConfig(
+    head="cosine",
+    hidden=64,
+    patience=1000,  # An annealed run is at its best at the end.
+    lr=0.005,
+    vector_lr=0.025,
+    decay=1.0,
+    anneal=True,
+    epoch_pairs=0,
+    averaging=0.0,
+    dropout=0.0,
+    unrelated=0.0,
+    principal_axes=False,
+    calibrate=False,
+)
+DISTILL_SETTINGS = ("hidden", "epochs", "batch_size", "lr", "vector_lr", "dropout", "seed")
 
 
 def preset_settings(name: str) -> TrainConfig:

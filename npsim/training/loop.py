@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,10 +21,21 @@ from npsim.runtime.progress import progress
 from npsim.runtime.threads import run_all
 from npsim.text.vectors import Vectors
 from npsim.training.config import TrainConfig
-from npsim.training.dev import Dev, Outcome
+from npsim.training.dev import Outcome
 from npsim.training.objectives import Objective
 
 log = logging.getLogger("npsim")
+
+
+class Judge(Protocol):
+    """What picks the best epoch, such as `Dev`."""
+
+    texts: list[str]
+    metric: str
+
+    def run(self, ensemble: Ensemble, texts: Texts, threads: int) -> Outcome: ...
+
+    def measure(self, outcome: Outcome) -> float: ...
 
 
 class Fit(NamedTuple):
@@ -41,7 +52,7 @@ def fit_epochs(
     start: list[Trained],
     vectors: Vectors,
     objective: Objective,
-    dev: Dev,
+    dev: Judge,
     config: TrainConfig,
     threads: int,
     judge_start: bool = False,
@@ -86,7 +97,7 @@ def fit_epochs(
         history.append({"epoch": epoch, "loss": loss, "metric": dev.metric, "dev": latest.score})
         log.info(
             f"epoch {epoch:2}  loss {loss:.4f}  dev {dev.metric} {shown(latest.score)}  "
-            f"{speed:,.0f} pairs/s"
+            f"{speed:,.0f} {objective.unit}/s"
         )
         # Where the dev score is undefined, the latest epoch is the best guess.
         if best is None or math.isnan(best.score) or latest.score > best.score:
@@ -121,8 +132,6 @@ class Learner:
         """Pass over the examples in a new order, and return the mean loss."""
         config, count = self.config, self.objective.size
         order = np.concatenate([self.rng.permutation(count) for _ in range(config.repeats(count))])
-        decay = config.decay ** (epoch - 1)
-        lr, table_lr = config.lr * decay, config.vector_lr * decay
         width = self.stepper.table.shape[1]
         total = 0.0
         for first in progress(range(0, len(order), config.batch_size), f"epoch {epoch}"):
@@ -130,6 +139,8 @@ class Learner:
                 break
             examples = self.objective.batch(texts, order[first : first + config.batch_size])
             mask = dropout_mask(self.rng, width, config.dropout) if config.dropout else None
+            pace = config.pace(epoch, first / len(order))
+            lr, table_lr = config.lr * pace, config.vector_lr * pace
             total += self.stepper.step(examples, mask, lr, table_lr, config.clip)
         return total / len(order)
 

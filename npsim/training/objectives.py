@@ -14,6 +14,7 @@ class Objective:
     """The base of every objective. The training loop needs nothing but this."""
 
     name = "the objective"
+    unit = "examples"
     texts: list[str]  # These are all the texts that any example uses.
     size: int  # the number of examples
 
@@ -27,6 +28,8 @@ class Objective:
 
 class LabelledPairs(Objective):
     """Each pair's score should be its label."""
+
+    unit = "pairs"
 
     def __init__(self, pairs: Pairs) -> None:
         self.name = pairs.name

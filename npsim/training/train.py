@@ -5,23 +5,21 @@ import functools
 import logging
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from npsim.data.benchmarks import benchmark_name, load_pairs
 from npsim.errors import NpsimError, UsageError
 from npsim.model.builtin import as_model, base_model
-from npsim.model.file import save_model
 from npsim.model.model import Model, Trained
 from npsim.nn.spec import SPEC_FIELDS
 from npsim.reports.figures import check_plot
-from npsim.runtime.files import PathLike, Source, free_name, is_path
+from npsim.runtime.files import PathLike, Source, is_path
 from npsim.runtime.threads import one_blas_thread, thread_count
 from npsim.tables.layout import Layout, take_layout
 from npsim.tables.overwriting import writes
 from npsim.tables.pairs import Pairs
 from npsim.text.vectors import Vectors, load_vectors
-from npsim.training.checkpoints import Checkpoints
+from npsim.training.checkpoints import Checkpoints, saved
 from npsim.training.config import TrainConfig, override, preset_settings, recalled
 from npsim.training.curves import plot_history
 from npsim.training.dev import FEWEST_TO_JUDGE, Dev
@@ -133,10 +131,7 @@ def train(
             model = dataclasses.replace(resumed, history=fit.history)
         else:
             model = finisher.winner(fit, competes, threads)
-        if output:
-            path = Path(output) if overwrite else free_name(output)
-            model = dataclasses.replace(model, saved_to=path)
-            save_model(model, path)
+        model = saved(model, output, overwrite)
     if plot:
         plot_history(model.history, plot)
     return model
@@ -203,5 +198,7 @@ def _config(
     for name, value in fixed.items():
         if options.get(name) not in (None, value):
             raise UsageError(f"The model to go on from has {name} {value}, which cannot change.")
-    base = preset_settings(preset) if preset else before
+    # A distilled model's own settings were made for a teacher, and do not suit labels.
+    keeps_its_settings = preset is None and "teacher" not in start.provenance
+    base = before if keeps_its_settings else preset_settings(preset or "default")
     return override(dataclasses.replace(base, **fixed, pretrain="", wordnet="", augment=0), options)

@@ -1,0 +1,169 @@
+"""`npsim.distill`: from unlabelled texts and a teacher to a finished model."""
+
+import dataclasses
+import functools
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from npsim.errors import NpsimError, UsageError
+from npsim.model.builtin import base_model
+from npsim.model.model import Model, Trained
+from npsim.model.thresholds import Thresholds
+from npsim.nn.arrays import Floats
+from npsim.runtime.files import PathLike, Source, is_path
+from npsim.runtime.threads import one_blas_thread, thread_count
+from npsim.tables.layout import take_layout
+from npsim.tables.overwriting import writes
+from npsim.tables.texts import TextSource
+from npsim.training import teachers
+from npsim.training.checkpoints import Checkpoints, saved
+from npsim.training.config import DISTILL, DISTILL_SETTINGS, override
+from npsim.training.imitation import JUDGED_NEIGHBOURS, HeldOut, Imitation
+from npsim.training.loop import Fit, fit_epochs
+from npsim.training.teachers import Teacher
+
+FEWEST_TEXTS = 100
+MOST_TEXTS = 100_000
+MOST_HELD_OUT, JUDGED_TEXTS = 500, 5000
+COMPARED_TEXTS = 2500  # All pairs of so many texts set the thresholds.
+# A run sees this many examples, or each text twice if that is more.
+EXAMPLES, FEWEST_EPOCHS, MOST_EPOCHS = 64_000, 2, 30
+
+log = logging.getLogger("npsim")
+
+
+@writes("output")
+def distill(
+    texts: Source,
+    *,
+    teacher: Teacher | Floats | None = None,
+    output: PathLike | None = None,
+    overwrite: bool = True,
+    max_texts: int = MOST_TEXTS,
+    scheduler: str | None = None,
+    threads: int | None = None,
+    **options: Any,
+) -> Model:
+    """Learn a teacher's similarities on a file of texts, a data frame or a list.
+
+    `teacher` is the name or folder of a sentence-transformers model, or a function from texts to
+    vectors. It may also be vectors that you have, as an array or a .npy file with a row per text.
+    `options` are those of the reader, and the settings in `DISTILL_SETTINGS`.
+    """
+    layout, threads = take_layout(options), thread_count(threads)
+    if unknown := options.keys() - set(DISTILL_SETTINGS):
+        raise UsageError(f"Unknown setting: {', '.join(sorted(unknown))}.")
+    if max_texts < FEWEST_TEXTS:
+        raise UsageError(f"[[max_texts]] must be at least {FEWEST_TEXTS}, not {max_texts}.")
+    config = override(DISTILL, options)
+    teacher = teachers.DEFAULT_TEACHER if teacher is None else teacher
+    cache = Path(f"{output}.teacher") if output else None
+
+    # The texts, and what the teacher makes of them
+    every_text = list(TextSource(texts, layout).texts())
+    rows = _sample(every_text, max_texts)
+    chosen = [every_text[row] for row in rows]
+    vectors, name = _teacher_s_vectors(teacher, every_text, rows, cache, scheduler)
+    held = min(len(chosen) // 10, MOST_HELD_OUT)
+    judged = slice(held, held + JUDGED_TEXTS)
+    judge = HeldOut(chosen[:held], chosen[judged], vectors[: judged.stop])
+    log.info(f"Learning {name} on {len(chosen) - held:,} texts, with {held:,} more held out.")
+
+    # The epochs
+    base = base_model()
+    if options.get("epochs") is None:
+        epochs = min(max(round(EXAMPLES / len(chosen)), FEWEST_EPOCHS), MOST_EPOCHS)
+        config = dataclasses.replace(config, epochs=epochs)
+    members = [Trained.fresh(config, base.vectors, (config.seed, 0))]
+
+    def finished(fit: Fit) -> Model:
+        provenance = {"teacher": name, **config.provenance()}
+        model = Model(config.spec(), base.vectors, fit.members, provenance=provenance)
+        thresholds = _carried_over(base, model, chosen[:COMPARED_TEXTS])
+        return dataclasses.replace(model, thresholds=thresholds, history=fit.history)
+
+    with one_blas_thread, Checkpoints(output) as checkpoints:
+        start = base.encode(chosen[held:], threads)
+        objective = Imitation(chosen[held:], vectors[held:], start, config.seed, threads)
+        for fit in fit_epochs(members, base.vectors, objective, judge, config, threads):
+            checkpoints.offer(functools.partial(finished, fit))
+
+        before = judge.measure(judge.run(base.ensemble, base.tokenize(judge.texts), threads))
+        log.info(
+            f"Of a held-out text's {JUDGED_NEIGHBOURS} nearest texts under the teacher, npsim "
+            f"found {before:.1%} before and finds {fit.score:.1%} now."
+        )
+        if fit.score > before:
+            model = finished(fit)
+        else:
+            log.info(
+                "That is no gain, so the model is the built-in one. More texts may change that."
+            )
+            model = dataclasses.replace(base, history=fit.history)
+        log.info(f"Thresholds: {model.thresholds.describe()}.")
+        model = saved(model, output, overwrite)
+    if cache:
+        teachers.discard(cache)
+    return model
+
+
+def _sample(texts: list[str], most: int) -> list[int]:
+    """Rows with distinct texts that are not blank, in a random order that is always the same."""
+    first_rows = {text: row for row, text in reversed(list(enumerate(texts))) if text.strip()}
+    rows = sorted(first_rows.values())
+    if len(rows) < FEWEST_TEXTS:
+        raise NpsimError(f"There are {len(rows)} distinct texts, and distill needs {FEWEST_TEXTS}.")
+    if len(rows) > most:
+        log.info(f"Taking {most:,} of {len(rows):,} distinct texts; --max-texts changes that.")
+    return np.random.default_rng(0).permutation(rows)[:most].tolist()
+
+
+def _teacher_s_vectors(
+    teacher: Teacher | Floats,
+    texts: list[str],
+    rows: list[int],
+    cache: Path | None,
+    scheduler: str | None,
+) -> tuple[Floats, str]:
+    """-> a vector for each of `rows`, and the teacher's name"""
+    if is_path(teacher) and Path(teacher).suffix.lower() == ".npy":
+        name, given = Path(teacher).name, _read_array(teacher)
+    elif is_path(teacher) or callable(teacher):
+        chosen = [texts[row] for row in rows]
+        vectors = teachers.read_by_teacher(chosen, teacher, cache, scheduler)
+        return vectors, teachers.teacher_name(teacher)
+    else:
+        name, given = "the given vectors", np.asarray(teacher)
+    return teachers.unit_rows(teachers.checked_vectors(given, len(texts), name)[rows]), name
+
+
+def _read_array(path: PathLike) -> Floats:
+    try:
+        return np.load(path, mmap_mode="r")
+    except (OSError, ValueError, EOFError) as error:
+        reason = getattr(error, "strerror", None) or "it is not a NumPy array of numbers"
+        raise NpsimError(f"Cannot read {path}: {reason}.") from error
+
+
+def _carried_over(base: Model, model: Model, texts: list[str]) -> Thresholds:
+    """With no labels, each threshold is set to pass as many pairs as the base model's does."""
+
+    def sorted_scores(scorer: Model) -> Floats:
+        vectors = scorer.encode(texts)
+        return np.sort((vectors @ vectors.T)[np.triu_indices(len(texts), 1)])
+
+    before, after = (np.append(sorted_scores(scorer), 1) for scorer in (base, model))
+
+    def carried(threshold: float) -> float:
+        return float(np.clip(np.interp(threshold, before, after), 0, 1))
+
+    old = base.thresholds
+    return old._replace(
+        match=carried(old.match),
+        cautious=carried(old.cautious),
+        curve=[[carried(threshold), *figures] for threshold, *figures in old.curve],
+        source=f"{old.source} for the built-in model, so only a guess for this one",
+    )
