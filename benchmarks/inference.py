@@ -14,11 +14,13 @@ from tokenizers import Tokenizer
 
 import npsim
 from benchmarks import corpora
+from benchmarks.distilling import intents
 from benchmarks.harness import race, report
 from benchmarks.torch_peer import TorchNetwork
 from npsim.model.builtin import untrained
 from npsim.runtime.threads import cores
 from npsim.text.vectors import load_vectors
+from pretraining.teacher import minilm
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 
@@ -148,23 +150,23 @@ def in_batches(texts, size, peer):
 
 def default():
     """MiniLM is another model, so only the speed compares. It is timed on a part, and scaled."""
-    model, runtime = (
-        npsim.train("sick"),
-        session(hf_hub_download(MINILM, "onnx/model_quantized.onnx"), cores()),
-    )
-
-    def minilm(rows, mask):
-        states = runtime.run(
-            None, {"input_ids": rows, "attention_mask": mask, "token_type_ids": 0 * rows}
-        )[0]
-        return (states * mask[:, :, None]).sum(1) / mask.sum(1, keepdims=True)
-
+    model = npsim.train("sick")
     for name, texts in inputs().items():
         part = texts[: 100 if "long" in name else 2000]
-        theirs = by_length(minilm, part, hf_hub_download(MINILM, "tokenizer.json"), 32)
-        seconds = race(ours(model, texts) | {"MiniLM int8": theirs}, 3)
+        seconds = race(ours(model, texts) | {"MiniLM int8": functools.partial(minilm, part)}, 3)
         seconds["MiniLM int8"] *= len(texts) / len(part)
         report(f"encode, default, {name}", seconds)
+
+
+def distilled():
+    """A student of MiniLM against its teacher, at the usual size and at half of it."""
+    texts, tickets = corpora.glosses()[:150_000], intents("banking77", "train")[0]
+    vectors = minilm(tickets)
+    for hidden in (64, 32):
+        model = npsim.distill(tickets, teacher=vectors, hidden=hidden)
+        seconds = race(ours(model, texts) | {"MiniLM int8": lambda: minilm(texts[:3000])}, 3)
+        seconds["MiniLM int8"] *= len(texts) / 3000
+        report(f"encode, distilled, H={hidden}, 150,000 glosses", seconds)
 
 
 def latency():

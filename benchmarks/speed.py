@@ -11,6 +11,7 @@ JOBS = {
     "encode-paper": "inference:paper",
     "encode-mean": "inference:mean",
     "encode-default": "inference:default",
+    "encode-distilled": "inference:distilled",
     "latency": "inference:latency",
     "search": "retrieval:search",
     "recall": "retrieval:recall_by_model",

@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import npsim
@@ -18,14 +19,17 @@ TOPIC_OF = {word: k for k, words in enumerate(TOPICS) for word in words}
 
 def teacher(texts):
     """It knows what no vectors do: that an apple is a river, and a violin a tiger."""
+    words = [text.split()[-1] for text in texts]
+    topics = np.eye(4)[[TOPIC_OF[word] for word in words]]
+    own_words = np.eye(8)[[list(TOPIC_OF).index(word) for word in words]]
     noise = [np.random.default_rng(zlib.crc32(text.encode())).normal(size=4) for text in texts]
-    return np.eye(4)[[TOPIC_OF[text.split()[-1]] for text in texts]] + 0.05 * np.array(noise)
+    return np.hstack([topics, 0.3 * own_words, 0.02 * np.array(noise)])
 
 
 @pytest.fixture(scope="module")
 def unlabelled(texts):
     words = list(TOPIC_OF)
-    return [f"{text} {words[k % 8]}" for k, text in enumerate(texts[:240])]
+    return [f"{text} {words[k % 8]}" for k, text in enumerate(texts[::5][:240])]
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +38,10 @@ def student(unlabelled):
 
 
 def test_the_student_learns_what_only_the_teacher_knows(student):
-    query, candidates = "my new apple", ["where is the river", "my new violin"]
-    assert np.diff(npsim.load().score(query, candidates)) > 0
-    assert np.diff(student.score(query, candidates)) < -0.3
+    query = "Send me the invoice. apple"
+    candidates = ["Where is my parcel? river", "Send me the invoice. violin"]
+    assert np.diff(npsim.load().score(query, candidates)) > 0.3
+    assert np.diff(student.score(query, candidates)) < 0
 
 
 def test_it_is_an_ordinary_model(student, rows, here):
@@ -69,7 +74,7 @@ def test_vectors_line_up_with_the_rows_even_past_blanks_and_repeats(
     unlabelled, student, run, write
 ):
     lines = ["", unlabelled[0], *unlabelled]
-    np.save("v.npy", np.vstack([np.full(4, np.nan), teacher(lines[1:])]))
+    np.save("v.npy", np.vstack([np.full(16, np.nan), teacher(lines[1:])]))
     command = "distill", write("t.txt", "\n".join(lines)), "--teacher", "v.npy", "--hidden", 4
     result = run(*command, "--epochs", 12, "--batch-size", 16, "--json")
     assert "before and finds" in result.stderr
@@ -90,8 +95,30 @@ def test_a_teacher_whose_cosines_are_all_high_teaches_the_same(unlabelled, stude
     np.testing.assert_allclose(model.score(*pairs), student.score(*pairs), atol=0.05)
 
 
-def test_a_teacher_that_adds_nothing_leaves_the_built_in_model(unlabelled):
-    assert not npsim.distill(unlabelled, teacher=npsim.load().encode, epochs=1).is_trained
+def test_a_teacher_that_adds_nothing_costs_no_model(unlabelled, write):
+    with pytest.raises(npsim.NpsimError, match="none was saved"):
+        npsim.distill(unlabelled, teacher=npsim.load().encode, epochs=1, output=write("m", "old"))
+    assert Path("m").read_text() == "old"
+
+
+def test_vectors_in_another_order_are_refused(unlabelled):
+    shuffled = np.random.default_rng(0).permutation(npsim.load().encode(unlabelled))
+    with pytest.raises(npsim.NpsimError, match="order of the texts"):
+        npsim.distill(unlabelled, teacher=shuffled)
+
+
+def test_a_column_of_vectors_may_have_zeros_for_missing_ones(unlabelled, caplog):
+    vectors = teacher(unlabelled)
+    vectors[::10] = 0
+    with caplog.at_level("INFO", "npsim"):
+        npsim.distill(unlabelled, teacher=pd.Series(list(vectors)), hidden=4, batch_size=16)
+    assert "Leaving out 24 texts" in caplog.text and "on 195 texts" in caplog.text
+
+
+def test_another_teacher_of_the_same_name_is_not_served_from_the_cache(unlabelled, here):
+    for sign in (1, -1):
+        found = teachers.read_by_teacher(unlabelled, lambda some, by=sign: by * teacher(some), here)
+        np.testing.assert_allclose(found, teachers.unit_rows(sign * teacher(unlabelled)), atol=1e-3)
 
 
 def test_a_stopped_teacher_goes_on_where_it_was(unlabelled, here, monkeypatch):
@@ -105,9 +132,9 @@ def test_a_stopped_teacher_goes_on_where_it_was(unlabelled, here, monkeypatch):
         return teacher(texts)
 
     with pytest.raises(KeyboardInterrupt):
-        npsim.distill(unlabelled, teacher=tiring, output="m", epochs=1)
-    npsim.distill(unlabelled, teacher=tiring, output="m", epochs=1)
-    assert calls == [60] * 5 and os.listdir() == ["m"]
+        npsim.distill(unlabelled, teacher=tiring, output="m")
+    npsim.distill(unlabelled, teacher=tiring, output="m", hidden=4)
+    assert calls == [60, 60, 60, 1, 1, 60, 60] and os.listdir() == ["m"]
 
 
 def test_many_texts_are_sampled(unlabelled):
@@ -146,7 +173,7 @@ def test_a_sentence_transformers_folder_teaches(unlabelled, here):
         models.WordLevel({"?": 4} | {w: 5 + k for k, w in enumerate(TOPIC_OF)}, "?")
     )
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    table = np.vstack([np.zeros((5, 4)), teacher(list(TOPIC_OF))]).astype(np.float32)
+    table = np.vstack([np.zeros((5, 16)), teacher(list(TOPIC_OF))]).astype(np.float32)
     module = library.sentence_transformer.modules.StaticEmbedding(tokenizer, table)
     library.SentenceTransformer(modules=[module]).save("folder", create_model_card=False)
     model = npsim.distill(unlabelled, teacher="folder", hidden=4, epochs=12, batch_size=16)

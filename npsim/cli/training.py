@@ -65,10 +65,9 @@ def train(data: str | None, output: str | None, as_json: bool, **settings: Any) 
 )
 def distill(texts: str, output: str | None, as_json: bool, **settings: Any) -> None:
     """Train a model on texts with no labels, by learning a teacher's similarities."""
-    path = output or free_name(DEFAULT_MODEL)
-    model = npsim.distill(texts, output=path, overwrite=bool(output), **settings)
+    model = npsim.distill(texts, output=output or DEFAULT_MODEL, overwrite=bool(output), **settings)
     if as_json:
-        facts = {"model": str(model.saved_to), "trained": model.is_trained}
+        facts = {"model": str(model.saved_to), "agreement": model.provenance["agreement"]}
         return show_json(facts | {"thresholds": _thresholds(model), "history": model.history})
     say(f"Saved {model.saved_to}")
 

@@ -65,22 +65,26 @@ class Agreement(Loss):
 
     targets[:, 0] has the wanted scores T. A row's loss has two parts, where S are its own scores:
 
-        the squared error of S, weighted by softmax(targets[:, 1] / FOCUS) to stress near texts
-        the divergence of softmax(S / TEMPERATURE) from softmax(T / TEMPERATURE), for their order
+        the squared error of S, weighted by softmax(targets[:, 1] / focus) to stress near texts
+        the divergence of softmax(S / temperature) from softmax(T / temperature), for their order
     """
 
-    FOCUS, TEMPERATURE = 0.15, 0.1
-    ERROR_WEIGHT = 10.0
+    def __init__(
+        self, focus: float = 0.15, temperature: float = 0.1, error_weight: float = 10
+    ) -> None:
+        self.focus = focus
+        self.temperature = temperature
+        self.error_weight = error_weight
 
     def forward(self, raw: Floats, targets: Floats) -> tuple[float, Floats]:
         wanted, emphasis = targets[:, 0], targets[:, 1]
         scores = raw.reshape(wanted.shape)
-        weight, _ = _softmax_of_others(emphasis / self.FOCUS)
+        weight, _ = _softmax_of_others(emphasis / self.focus)
         error = scores - wanted
-        p, log_p = _softmax_of_others(wanted / self.TEMPERATURE)
-        q, log_q = _softmax_of_others(scores / self.TEMPERATURE)
-        total = self.ERROR_WEIGHT * np.vdot(weight, error * error) + np.vdot(p, log_p - log_q)
-        slope = self.ERROR_WEIGHT * 2 * weight * error + (q - p) / self.TEMPERATURE
+        p, log_p = _softmax_of_others(wanted / self.temperature)
+        q, log_q = _softmax_of_others(scores / self.temperature)
+        total = self.error_weight * np.vdot(weight, error * error) + np.vdot(p, log_p - log_q)
+        slope = self.error_weight * 2 * weight * error + (q - p) / self.temperature
         return float(total), slope.astype(raw.dtype, copy=False)
 
     def backward(self, slope: Floats) -> Floats:

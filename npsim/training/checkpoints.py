@@ -37,14 +37,14 @@ class Checkpoints:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error is None:
-            self._discard_partial()
+            self.discard_partial()
         elif isinstance(error, KeyboardInterrupt) and self.make_best:
             model = self.make_best()
             if self.output and self.output.exists():  # Half a run must not replace a whole model.
                 self._save_beside(self.output, model)
             elif self.output:
                 save_model(model, self.output)
-                self._discard_partial()
+                self.discard_partial()
                 log.info(f"Saved the best epoch so far to {self.output}.")
             raise Interrupted(model) from None
 
@@ -52,9 +52,9 @@ class Checkpoints:
         self.partial = self.partial or free_name(output.with_stem(f"{output.stem}.partial"))
         save_model(model, self.partial)
         self.saved_at = time.monotonic()
-        log.info(f"Saved the best epoch so far to {self.partial}; --from goes on from it.")
+        log.info(f"Saved the best epoch so far to {self.partial}; train --from goes on from it.")
 
-    def _discard_partial(self) -> None:
+    def discard_partial(self) -> None:
         if self.partial:
             self.partial.unlink(missing_ok=True)
 

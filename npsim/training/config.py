@@ -28,7 +28,7 @@ class TrainConfig(ModelSpec):
     optimizer: str = setting("adam", "The update rule.", choices=OPTIMIZERS)
     epochs: int = setting(20, "The most passes over the data.", least=1)
     patience: int = setting(4, "Stop after this many epochs without a better dev score.", least=1)
-    batch_size: int = setting(64, "Pairs per step.", least=1, below=4097)
+    batch_size: int = setting(64, "Examples per step, such as pairs.", least=1, below=4097)
     lr: float = setting(0.012, "Learning rate.", above=0)
     vector_lr: float = setting(
         0.008, "Learning rate of the token vectors; 0 freezes them.", least=0

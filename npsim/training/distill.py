@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -29,8 +29,10 @@ FEWEST_TEXTS = 100
 MOST_TEXTS = 100_000
 MOST_HELD_OUT, JUDGED_TEXTS = 500, 5000
 COMPARED_TEXTS = 2500  # All pairs of so many texts set the thresholds.
-# A run sees this many examples, or each text twice if that is more.
-EXAMPLES, FEWEST_EPOCHS, MOST_EPOCHS = 64_000, 2, 30
+LONGEST = 2000  # Only so many characters of a text are learned from, which bounds a batch's memory.
+# A run sees this many examples, or fewer if the mean text is longer than usual.
+EXAMPLES, USUAL_CHARACTERS = 64_000, 200
+FEWEST_EPOCHS, MOST_EPOCHS = 2, 30
 
 log = logging.getLogger("npsim")
 
@@ -65,49 +67,67 @@ def distill(
     # The texts, and what the teacher makes of them
     every_text = list(TextSource(texts, layout).texts())
     rows = _sample(every_text, max_texts)
-    chosen = [every_text[row] for row in rows]
-    vectors, name = _teacher_s_vectors(teacher, every_text, rows, cache, scheduler)
+    vectors, name = _ask_teacher(teacher, every_text, rows, cache, scheduler)
+    has_vector = vectors.any(axis=1)  # People write zeros where a call to a service has failed.
+    if has_vector.sum() < FEWEST_TEXTS:
+        raise NpsimError(f"Only {has_vector.sum()} texts have a vector that is not all zeros.")
+    if not has_vector.all():
+        log.info(f"Leaving out {(~has_vector).sum():,} texts whose vector is all zeros.")
+        vectors = vectors[has_vector]
+    chosen = [every_text[row][:LONGEST] for row in np.array(rows)[has_vector]]
     held = min(len(chosen) // 10, MOST_HELD_OUT)
     judged = slice(held, held + JUDGED_TEXTS)
     judge = HeldOut(chosen[:held], chosen[judged], vectors[: judged.stop])
     log.info(f"Learning {name} on {len(chosen) - held:,} texts, with {held:,} more held out.")
 
-    # The epochs
+    # The start
     base = base_model()
+    before = judge.measure(judge.run(base.ensemble, base.tokenize(judge.texts), threads))
+    if before < 2 * judge.chance:
+        raise NpsimError(
+            "The teacher's nearest texts seem to have nothing in common. Check that its vectors "
+            "are in the order of the texts, and hold no other columns."
+        )
     if options.get("epochs") is None:
-        epochs = min(max(round(EXAMPLES / len(chosen)), FEWEST_EPOCHS), MOST_EPOCHS)
-        config = dataclasses.replace(config, epochs=epochs)
+        config = dataclasses.replace(config, epochs=_usual_epochs(chosen))
     members = [Trained.fresh(config, base.vectors, (config.seed, 0))]
 
     def finished(fit: Fit) -> Model:
-        provenance = {"teacher": name, **config.provenance()}
+        provenance: dict[str, Any] = {
+            "teacher": name,
+            "agreement": {"before": before, "after": fit.score},
+        }
+        provenance |= config.provenance()
         model = Model(config.spec(), base.vectors, fit.members, provenance=provenance)
         thresholds = _carried_over(base, model, chosen[:COMPARED_TEXTS])
         return dataclasses.replace(model, thresholds=thresholds, history=fit.history)
 
+    # The epochs
     with one_blas_thread, Checkpoints(output) as checkpoints:
         start = base.encode(chosen[held:], threads)
         objective = Imitation(chosen[held:], vectors[held:], start, config.seed, threads)
         for fit in fit_epochs(members, base.vectors, objective, judge, config, threads):
             checkpoints.offer(functools.partial(finished, fit))
 
-        before = judge.measure(judge.run(base.ensemble, base.tokenize(judge.texts), threads))
         log.info(
             f"Of a held-out text's {JUDGED_NEIGHBOURS} nearest texts under the teacher, npsim "
             f"found {before:.1%} before and finds {fit.score:.1%} now."
         )
-        if fit.score > before:
-            model = finished(fit)
-        else:
-            log.info(
-                "That is no gain, so the model is the built-in one. More texts may change that."
-            )
-            model = dataclasses.replace(base, history=fit.history)
+        if fit.score <= before:
+            checkpoints.discard_partial()
+            raise NpsimError("The untrained model is as near to this teacher, so none was saved.")
+        model = finished(fit)
         log.info(f"Thresholds: {model.thresholds.describe()}.")
         model = saved(model, output, overwrite)
     if cache:
         teachers.discard(cache)
     return model
+
+
+def _usual_epochs(texts: list[str]) -> int:
+    mean_length = sum(map(len, texts)) / len(texts)
+    examples = EXAMPLES * min(1, USUAL_CHARACTERS / mean_length)
+    return min(max(round(examples / len(texts)), FEWEST_EPOCHS), MOST_EPOCHS)
 
 
 def _sample(texts: list[str], most: int) -> list[int]:
@@ -121,7 +141,7 @@ def _sample(texts: list[str], most: int) -> list[int]:
     return np.random.default_rng(0).permutation(rows)[:most].tolist()
 
 
-def _teacher_s_vectors(
+def _ask_teacher(
     teacher: Teacher | Floats,
     texts: list[str],
     rows: list[int],
@@ -136,7 +156,7 @@ def _teacher_s_vectors(
         vectors = teachers.read_by_teacher(chosen, teacher, cache, scheduler)
         return vectors, teachers.teacher_name(teacher)
     else:
-        name, given = "the given vectors", np.asarray(teacher)
+        name, given = "the given array", cast(Floats, teacher)
     return teachers.unit_rows(teachers.checked_vectors(given, len(texts), name)[rows]), name
 
 

@@ -57,7 +57,8 @@ class Imitation(Objective):
         """-> (B, 2, B), as `Agreement` reads them"""
         vectors = self.teacher[members]
         wanted = 1 - np.float32(self.stretch) * (1 - vectors @ vectors.T)
-        return np.stack([wanted, wanted], axis=1)
+        emphasis = wanted  # Near texts matter most. A subclass may stress others too.
+        return np.stack([wanted, emphasis], axis=1)
 
 
 def _mean_cosine(vectors: Floats) -> float:
@@ -80,6 +81,7 @@ class HeldOut:
         """`teacher` has a row for each query, and then for each text of the corpus."""
         self.texts = queries + corpus
         self.count = len(queries)
+        self.chance = JUDGED_NEIGHBOURS / len(corpus)
         self.wanted = self._neighbours(teacher, 1)
 
     def run(self, ensemble: Ensemble, texts: Texts, threads: int) -> Outcome:

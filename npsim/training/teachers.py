@@ -7,7 +7,7 @@ import importlib.util
 import json
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,7 +22,8 @@ from npsim.runtime.progress import progress
 from npsim.runtime.workers import workers
 
 DEFAULT_TEACHER = "sentence-transformers/all-MiniLM-L6-v2"
-CHUNK = 2000
+CHUNK = 500
+SAME_TEACHER = 0.97  # A teacher gives the same text this cosine again, even with rounding.
 
 Encode = Callable[[list[str]], Any]  # It gives an array with a row for each text.
 Teacher = PathLike | Encode  # A name or a folder is that of a sentence-transformers model.
@@ -37,30 +38,49 @@ def teacher_name(teacher: Teacher) -> str:
 
 
 def read_by_teacher(
-    texts: list[str], teacher: Teacher, cache: Path | None, scheduler: str | None = None
+    texts: list[str],
+    teacher: Teacher,
+    cache: Path | None,
+    scheduler: str | None = None,
+    chunk: int | None = None,
 ) -> Floats:
     """-> (N, K), in rows of length 1. A pass that was stopped goes on from what is in `cache`."""
-    parts = list(chunks(texts, CHUNK))
-    paths = [cache and cache / f"{_digest(teacher, part)}.npy" for part in parts]
-    found = {k: np.load(path) for k, path in enumerate(paths) if path and path.exists()}
-    waiting = [k for k in range(len(parts)) if k not in found]
-    if found:
-        log.info(f"The teacher has read {len(found)} of {len(parts)} parts already.")
-    # A teacher uses every core by itself, so here it reads one chunk at a time.
-    with workers(1, scheduler) if scheduler else contextlib.nullcontext() as pool:
-        jobs = (parts[k] for k in waiting)
-        results = (
-            pool.map(_encode, jobs, teacher) if pool else (_encode(job, teacher) for job in jobs)
-        )
-        for vectors, k in zip(
-            progress(results, "The teacher reads", len(waiting)), waiting, strict=True
-        ):
+    parts = list(chunks(texts, chunk or CHUNK))
+    paths = [cache / f"{_digest(teacher, part)}.npy" for part in parts] if cache else []
+    found = {k: np.load(path) for k, path in enumerate(paths) if path.exists()}
+    with _reader(teacher, scheduler) as read:
+        # Two functions may have one name, and a folder may have changed, so each part is tested.
+        again = read(parts[k][:1] for k in found)
+        pairs = zip(found.items(), again, strict=True)
+        found = {k: kept for (k, kept), fresh in pairs if _is_same(kept[0], fresh[0])}
+        if found:
+            log.info(f"The teacher has read {len(found)} of {len(parts)} parts already.")
+
+        waiting = [k for k in range(len(parts)) if k not in found]
+        results = progress(read(parts[k] for k in waiting), "The teacher reads", len(waiting))
+        for vectors, k in zip(results, waiting, strict=True):
             found[k] = vectors
-            if path := paths[k]:
-                path.parent.mkdir(exist_ok=True)
-                with replacing(path) as temporary:
+            if cache:
+                cache.mkdir(exist_ok=True)
+                with replacing(paths[k]) as temporary:
                     np.save(temporary, vectors)
     return unit_rows(np.concatenate([found[k] for k in range(len(parts))]))
+
+
+@contextlib.contextmanager
+def _reader(
+    teacher: Teacher, scheduler: str | None
+) -> Iterator[Callable[[Iterable[list[str]]], Iterator[Floats]]]:
+    """A function from chunks of texts to their vectors. A teacher here uses every core itself."""
+    if scheduler:
+        with workers(1, scheduler) as pool:
+            yield lambda parts: pool.map(_encode, parts, teacher)
+    else:
+        yield lambda parts: (_encode(part, teacher) for part in parts)
+
+
+def _is_same(kept: Floats, fresh: Floats) -> bool:
+    return kept.shape == fresh.shape and float(kept.astype(np.float32) @ fresh) >= SAME_TEACHER
 
 
 def discard(cache: Path) -> None:
@@ -73,9 +93,15 @@ def discard(cache: Path) -> None:
 
 def checked_vectors(given: Any, count: int, name: str) -> Floats:
     """Refuse anything but a row of finite numbers for each of `count` texts."""
-    vectors = np.asarray(given)
-    if vectors.ndim != 2 or vectors.dtype.kind not in "fiu" or vectors.shape[1] < 2:
-        raise NpsimError(f"{name} must be a table of numbers, with a vector in each row.")
+    try:
+        vectors = np.asarray(given)
+        if vectors.dtype == object:  # A pandas column holds each vector as an object.
+            vectors = np.array(vectors.tolist(), np.float32)
+        is_a_table = vectors.ndim == 2 and vectors.dtype.kind in "fiu" and vectors.shape[1] > 1
+    except (TypeError, ValueError):
+        is_a_table = False
+    if not is_a_table:
+        raise NpsimError(f"{name} must have a vector in each row, and all of one length.")
     if len(vectors) != count:
         raise NpsimError(f"{name} has {len(vectors):,} vectors for {count:,} texts.")
     return vectors
@@ -101,6 +127,8 @@ def _encode(texts: list[str], teacher: Teacher) -> Floats:
 
 @functools.lru_cache(1)
 def _transformer(name: str) -> Encode:
+    if os.path.isfile(name):
+        raise NpsimError(f"{name}: a teacher's vectors must be in a .npy file.")
     if importlib.util.find_spec("sentence_transformers") is None:
         raise missing_extra("distill", f"The teacher {name}")
     from sentence_transformers import SentenceTransformer

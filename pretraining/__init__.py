@@ -1,0 +1,1 @@
+"""The recipe for a general model that needs no labels."""
