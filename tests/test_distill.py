@@ -39,9 +39,9 @@ def student(unlabelled):
 
 def test_the_student_learns_what_only_the_teacher_knows(student):
     query = "Send me the invoice. apple"
-    candidates = ["Where is my parcel? river", "Send me the invoice. violin"]
-    assert np.diff(npsim.load().score(query, candidates)) > 0.3
-    assert np.diff(student.score(query, candidates)) < 0
+    candidates = ["Where is my parcel? river", "Where is my parcel? violin"]
+    assert np.diff(npsim.load().score(query, candidates)) > -0.03
+    assert np.diff(student.score(query, candidates)) < -0.1
 
 
 def test_it_is_an_ordinary_model(student, rows, here):

@@ -77,7 +77,9 @@ def test_many_threads_share_one_model(model, texts):
 
 def test_any_thread_can_limit_blas_and_any_can_restore_it():
     def counts():
-        return {pool["num_threads"] for pool in threads._blas().info()}
+        """FAISS's own BLAS runs on OpenMP, where each thread has a count of its own."""
+        pools = threads._blas().info()
+        return {pool["num_threads"] for pool in pools if pool.get("threading_layer") != "openmp"}
 
     def in_another_thread(work):
         with ThreadPoolExecutor(1) as other:
