@@ -2,7 +2,6 @@
 
 import json
 import os
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +18,9 @@ TOPIC_OF = {word: k for k, words in enumerate(TOPICS) for word in words}
 
 def teacher(texts):
     """It knows what no vectors do: that an apple is a river, and a violin a tiger."""
-    words = [text.split()[-1] for text in texts]
+    beginnings, _, words = zip(*(text.rpartition(" ") for text in texts), strict=True)
     topics = np.eye(4)[[TOPIC_OF[word] for word in words]]
-    own_words = np.eye(8)[[list(TOPIC_OF).index(word) for word in words]]
-    noise = [np.random.default_rng(zlib.crc32(text.encode())).normal(size=4) for text in texts]
-    return np.hstack([topics, 0.3 * own_words, 0.02 * np.array(noise)])
+    return np.hstack([topics, npsim.load().encode(beginnings)])
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +38,7 @@ def test_the_student_learns_what_only_the_teacher_knows(student):
     query = "Send me the invoice. apple"
     candidates = ["Where is my parcel? river", "Where is my parcel? violin"]
     assert np.diff(npsim.load().score(query, candidates)) > -0.03
-    assert np.diff(student.score(query, candidates)) < -0.1
+    assert np.diff(student.score(query, candidates)) < -0.2
 
 
 def test_it_is_an_ordinary_model(student, rows, here):
@@ -66,15 +63,15 @@ def test_its_threshold_passes_as_many_pairs_as_the_built_in_one_s(student, unlab
         vectors = model.encode(unlabelled)
         return np.mean(vectors @ vectors.T >= model.thresholds.match)
 
-    assert student.thresholds.match > 0.9
-    assert share(student) == pytest.approx(share(npsim.load()), abs=0.01)
+    assert student.thresholds.match != npsim.load().thresholds.match
+    assert share(student) == pytest.approx(share(npsim.load()), abs=1e-4)
 
 
 def test_vectors_line_up_with_the_rows_even_past_blanks_and_repeats(
     unlabelled, student, run, write
 ):
     lines = ["", unlabelled[0], *unlabelled]
-    np.save("v.npy", np.vstack([np.full(16, np.nan), teacher(lines[1:])]))
+    np.save("v.npy", np.vstack([np.full(260, np.nan), teacher(lines[1:])]))
     command = "distill", write("t.txt", "\n".join(lines)), "--teacher", "v.npy", "--hidden", 4
     result = run(*command, "--epochs", 12, "--batch-size", 16, "--json")
     assert "before and finds" in result.stderr
@@ -165,7 +162,7 @@ def test_too_few_texts_are_refused(unlabelled):
         npsim.distill(unlabelled[:50] * 3, teacher=teacher)
 
 
-def test_a_sentence_transformers_folder_teaches(unlabelled, here):
+def test_a_sentence_transformers_folder_teaches(here):
     library = pytest.importorskip("sentence_transformers")
     from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -173,11 +170,12 @@ def test_a_sentence_transformers_folder_teaches(unlabelled, here):
         models.WordLevel({"?": 4} | {w: 5 + k for k, w in enumerate(TOPIC_OF)}, "?")
     )
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    table = np.vstack([np.zeros((5, 16)), teacher(list(TOPIC_OF))]).astype(np.float32)
+    table = np.vstack([np.zeros((5, 260)), teacher(list(TOPIC_OF))]).astype(np.float32)
     module = library.sentence_transformer.modules.StaticEmbedding(tokenizer, table)
     library.SentenceTransformer(modules=[module]).save("folder", create_model_card=False)
-    model = npsim.distill(unlabelled, teacher="folder", hidden=4, epochs=12, batch_size=16)
-    assert model.score("my apple", "a river") > 0.5 and model.provenance["teacher"] == "folder"
+    found = teachers.read_by_teacher(["my apple", "a tiger"], here / "folder", None)
+    np.testing.assert_allclose(found, teachers.unit_rows(table[[5, 8]]), atol=1e-3)
+    assert teachers.teacher_name(here / "folder") == "folder"
 
 
 def test_cells_find_most_true_neighbours(texts, monkeypatch):

@@ -171,9 +171,8 @@ class _Merger:
         ensemble, embedded = self.model.ensemble, self.embedded
         if shortlist is None:
             return nearest.exact(ensemble, embedded, block, embedded, among, self.candidates)
-        count = self.candidates * (
-            2 if ensemble.width >= WIDE else 8
-        )  # few columns make rough codes
+        spare = 2 if ensemble.width >= WIDE else 8  # Few columns make rough codes.
+        count = spare * self.candidates
         rows = shortlist.candidates(embedded, block, count, self.threads)
         return nearest.rescore(ensemble, embedded, block, embedded, rows)
 

@@ -34,7 +34,7 @@ class TrainConfig(ModelSpec):
         0.008, "Learning rate of the token vectors; 0 freezes them.", least=0
     )
     decay: float = setting(0.92, "Multiplies the learning rates after each epoch.", above=0)
-    anneal: bool = setting(False, "Also lower them step by step, to reach 0 in the last epoch.")
+    anneal: bool = setting(False, "Also lower them step by step to 0, and keep the last epoch.")
     epoch_pairs: int = setting(
         4000, "Repeat a smaller data set (up to 8 times) to make an epoch this long.", least=0
     )
@@ -158,7 +158,6 @@ PRESETS = {
 DISTILL = TrainConfig(
     head="cosine",
     hidden=64,
-    patience=1000,  # An annealed run is at its best at the end.
     lr=0.005,
     vector_lr=0.025,
     decay=1.0,

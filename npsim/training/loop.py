@@ -99,8 +99,10 @@ def fit_epochs(
             f"epoch {epoch:2}  loss {loss:.4f}  dev {dev.metric} {shown(latest.score)}  "
             f"{speed:,.0f} {objective.unit}/s"
         )
-        # Where the dev score is undefined, the latest epoch is the best guess.
-        if best is None or math.isnan(best.score) or latest.score > best.score:
+        # The latest epoch is the best guess where the dev score is undefined. It also is in an
+        # annealed run, whose earlier epochs have not settled, unless it must beat its start.
+        keeps_the_last = config.anneal and not judge_start
+        if best is None or keeps_the_last or math.isnan(best.score) or latest.score > best.score:
             best = latest
         yield best
         if epoch - best.epoch >= config.patience:

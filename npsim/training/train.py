@@ -69,12 +69,11 @@ def train(
 ) -> Model:
     """Train on a file, a benchmark's name, a data frame or (a, b, label) rows.
 
-
     No pair that stands in `dev`, or in any of the test sets in `avoid`, is trained on.
     `data` may also be an `Objective` of your own. It needs `dev`, and keeps those pairs out itself.
-    `options` are the fields of `TrainConfig`, which override the preset, and those of
-    `Layout`. With `output` the model is saved there (without `overwrite`, under
-    the next free name), and a long run saves its best epoch beside it now and then.
+    `options` are the fields of `TrainConfig`, which override the preset, and those of `Layout`.
+    With `output` the model is saved there, or without `overwrite` under the next free name. A long
+    run saves its best epoch beside it now and then.
     Ctrl-C raises `Interrupted`, which holds the best epoch.
     """
     layout, threads = take_layout(options), thread_count(threads)
