@@ -20,9 +20,7 @@ from benchmarks.torch_peer import TorchNetwork
 from npsim.model.builtin import untrained
 from npsim.runtime.threads import cores
 from npsim.text.vectors import load_vectors
-from pretraining.teacher import minilm
-
-MINILM = "Xenova/all-MiniLM-L6-v2"
+from pretraining.teacher import MINILM, minilm
 
 
 def inputs():

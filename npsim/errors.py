@@ -27,6 +27,14 @@ def _as_keyword(name: str, value: str | None) -> str:
     return f"{name}={value or '...'}" if is_literal else f'{name}="{value}"'
 
 
+def as_option(name: str, value: str | None = None) -> str:
+    """A setting as the command line has it."""
+    flag = name.removesuffix("_model").replace("_", "-")
+    if value == "False":
+        return f"--no-{flag}"
+    return f"--{flag}" if value in (None, "True") else f"--{flag} {value}"
+
+
 class UsageError(NpsimError, ValueError):
     """An option or argument has a value that cannot be used."""
 

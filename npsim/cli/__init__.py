@@ -12,14 +12,7 @@ import click
 import npsim
 from npsim.cli import learning, training, using
 from npsim.cli.display import printable
-from npsim.errors import NpsimError, UsageError
-
-
-def _as_option(name: str, value: str | None) -> str:
-    flag = name.removesuffix("_model").replace("_", "-")
-    if value == "False":
-        return f"--no-{flag}"
-    return f"--{flag}" if value in (None, "True") else f"--{flag} {value}"
+from npsim.errors import NpsimError, UsageError, as_option
 
 
 class _Notes(logging.Handler):
@@ -75,9 +68,9 @@ class _Commands(click.Group):
                 sys.stdout.close()
             raise click.ClickException(printable(str(error))) from error
         except UsageError as error:
-            raise click.UsageError(printable(error.worded(_as_option))) from error
+            raise click.UsageError(printable(error.worded(as_option))) from error
         except NpsimError as error:
-            raise click.ClickException(printable(error.worded(_as_option))) from error
+            raise click.ClickException(printable(error.worded(as_option))) from error
         except MemoryError as error:
             raise click.ClickException("There is not enough memory for this job.") from error
         except KeyboardInterrupt:

@@ -9,7 +9,7 @@ import npsim
 from npsim.cli import options
 from npsim.cli.display import note, say, show_json, show_table
 from npsim.runtime.files import free_name
-from npsim.training.config import DISTILL_SETTINGS
+from npsim.training.config import DISTILL_SETTINGS, MOST_TEXTS
 
 DEFAULT_MODEL = "model.safetensors"
 
@@ -51,7 +51,7 @@ def train(data: str | None, output: str | None, as_json: bool, **settings: Any) 
 @click.option(
     "--max-texts",
     type=int,
-    default=100_000,
+    default=MOST_TEXTS,
     show_default=True,
     help="From more distinct texts than this, take a sample.",
 )

@@ -13,7 +13,7 @@ from npsim.model.builtin import untrained
 from npsim.model.model import Model
 from npsim.nn.arrays import Floats
 from npsim.text.differences import ORDINARY, difference
-from npsim.text.wording import PAUSE, STOP, Wording, read
+from npsim.text.wording import PAUSES, Wording, read
 
 SHARED_RUN = 12  # This many words in a row are form wording, even where no clause ends.
 CONTEXT = 3  # This many words of such a run stay beside a difference.
@@ -64,7 +64,9 @@ def _own_parts(a: Wording, b: Wording) -> tuple[str, str] | None:
 
     A long footer would make any two texts score high.
     """
-    own_a, own_b = _outside(a, _clauses(b)), _outside(b, _clauses(a))
+    clauses_a, clauses_b = _clauses(a), _clauses(b)
+    shared = set(clauses_a) & set(clauses_b)
+    own_a, own_b = _blanked(clauses_a, shared), _blanked(clauses_b, shared)
     for run in Indel.opcodes(a.words, b.words).as_matching_blocks():
         if run.size >= SHARED_RUN:
             starts_both = run.a == run.b == 0
@@ -81,11 +83,10 @@ def _own_parts(a: Wording, b: Wording) -> tuple[str, str] | None:
 
 
 def _clauses(wording: Wording) -> list[tuple[str, ...]]:
-    groups = itertools.groupby(wording.with_pauses, lambda word: word in (PAUSE, STOP))
+    groups = itertools.groupby(wording.with_pauses, lambda word: word in PAUSES)
     return [tuple(words) for is_pause, words in groups if not is_pause]
 
 
-def _outside(wording: Wording, clauses: list[tuple[str, ...]]) -> list[str]:
-    """A text's words, with a blank for each word of one of these clauses."""
-    shared = set(clauses)
-    return ["" if clause in shared else word for clause in _clauses(wording) for word in clause]
+def _blanked(clauses: list[tuple[str, ...]], shared: set[tuple[str, ...]]) -> list[str]:
+    """A text's words, with a blank for each word of a shared clause."""
+    return ["" if clause in shared else word for clause in clauses for word in clause]

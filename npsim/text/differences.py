@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from npsim.text import english
-from npsim.text.wording import PAUSE, STOP, Wording
+from npsim.text.wording import PAUSE, PAUSES, STOP, Wording, unpaused
 
 # Only these two kinds of difference may be left to a score.
 ORDINARY = ("words", "order")
@@ -98,8 +98,7 @@ def _respelt(wording: Wording, spellings: dict[str, str]) -> Wording:
 def _with_words(wording: Wording, with_pauses: list[str]) -> Wording:
     if with_pauses == wording.with_pauses:
         return wording
-    words = [word for word in with_pauses if word not in (PAUSE, STOP)]
-    return wording._replace(words=words, with_pauses=with_pauses)
+    return wording._replace(words=unpaused(with_pauses), with_pauses=with_pauses)
 
 
 def _variants(a: Wording, b: Wording, only_a: list[str], only_b: list[str]) -> dict[str, str]:
@@ -177,7 +176,7 @@ def _clauses(wording: Wording) -> list[str]:
     """A lone word, a name or a number is no clause, so it stays with its neighbour."""
     pieces: list[list[str]] = [[]]
     for word in wording.with_pauses:
-        if word in (PAUSE, STOP) or word in english.CLAUSE_OPENERS:
+        if word in PAUSES or word in english.CLAUSE_OPENERS:
             pieces.append([])
         if word not in (PAUSE, STOP, "and"):
             pieces[-1].append(word)

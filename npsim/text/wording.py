@@ -19,7 +19,7 @@ from npsim.text.unicode import CURRENT
 from npsim.text.words import split
 
 PAUSE, STOP = " ,", " ."  # These end a clause and a sentence. No token holds a space.
-_PAUSES = {PAUSE, STOP}
+PAUSES = {PAUSE, STOP}
 
 # A run of plain words is most of any text, and taking it in one step is fast.
 _PLAIN = r"(?: [a-zA-Z]++ (?: \  | $ | (?= [.,?!] (?:\ |$) ) ) )++"
@@ -94,7 +94,7 @@ def read(text: str) -> Wording:
         for word, token in zip(lowered, spelt, strict=True)
         if token != word
     }
-    return Wording(_unpaused(lowered), _unpaused(with_pauses), with_pauses, capitalised)
+    return Wording(unpaused(lowered), unpaused(with_pauses), with_pauses, capitalised)
 
 
 def _tokens(text: str) -> list[str]:
@@ -118,7 +118,7 @@ def _tokens(text: str) -> list[str]:
 
 def _is_lone_negation(tokens: list[str]) -> bool:
     """The comma of `No, refund it` or `Don't, stop` turns the meaning round."""
-    opens_clause = len(tokens) == 1 or (len(tokens) > 1 and tokens[-2] in _PAUSES)
+    opens_clause = len(tokens) == 1 or (len(tokens) > 1 and tokens[-2] in PAUSES)
     return opens_clause and english.spelt_out(tokens[-1].lower())[-1] in english.NEGATIONS
 
 
@@ -131,8 +131,8 @@ def _lowered(token: str) -> str:
     return token if is_unit else CURRENT.lower(token)
 
 
-def _unpaused(words: list[str]) -> list[str]:
-    return [word for word in words if word not in _PAUSES]
+def unpaused(words: list[str]) -> list[str]:
+    return [word for word in words if word not in PAUSES]
 
 
 def _is_article(spelt: list[str], at: int, has_case: bool) -> bool:
@@ -151,7 +151,7 @@ def _with_plain_questions(words: list[str]) -> list[str]:
     if english.QUESTION_WORDS.isdisjoint(words):
         return words
     plain: list[str] = []
-    for is_pause, group in itertools.groupby(words, _PAUSES.__contains__):
+    for is_pause, group in itertools.groupby(words, PAUSES.__contains__):
         sentence = list(group)
         if not is_pause and sentence[0] in english.QUESTION_WORDS:
             sentence = _with_plain_opening(sentence)

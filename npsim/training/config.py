@@ -169,6 +169,7 @@ DISTILL = TrainConfig(
     principal_axes=False,
     calibrate=False,
 )
+MOST_TEXTS = 100_000  # From more than this, `distill` takes a sample.
 DISTILL_SETTINGS = ("hidden", "epochs", "batch_size", "lr", "vector_lr", "dropout", "seed")
 
 

@@ -20,13 +20,12 @@ from npsim.tables.overwriting import writes
 from npsim.tables.texts import TextSource
 from npsim.training import teachers
 from npsim.training.checkpoints import Checkpoints, saved
-from npsim.training.config import DISTILL, DISTILL_SETTINGS, override
+from npsim.training.config import DISTILL, DISTILL_SETTINGS, MOST_TEXTS, override
 from npsim.training.imitation import JUDGED_NEIGHBOURS, HeldOut, Imitation
 from npsim.training.loop import Fit, fit_epochs
 from npsim.training.teachers import Teacher
 
 FEWEST_TEXTS = 100
-MOST_TEXTS = 100_000
 MOST_HELD_OUT, JUDGED_TEXTS = 500, 5000
 COMPARED_TEXTS = 2500  # All pairs of so many texts set the thresholds.
 LONGEST = 2000  # Only so many characters of a text are learned from, which bounds a batch's memory.

@@ -92,7 +92,7 @@ def discard(cache: Path) -> None:
 
 
 def checked_vectors(given: Any, count: int, name: str) -> Floats:
-    """Refuse anything but a row of finite numbers for each of `count` texts."""
+    """Refuse anything but a row of numbers for each of `count` texts."""
     try:
         vectors = np.asarray(given)
         if vectors.dtype == object:  # A pandas column holds each vector as an object.

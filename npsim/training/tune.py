@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npsim.errors import Diverged, NpsimError, UsageError
+from npsim.errors import Diverged, NpsimError, UsageError, as_option
 from npsim.model.builtin import as_model
 from npsim.model.model import Model
 from npsim.nn.registry import ENCODERS, HEADS
@@ -175,15 +175,15 @@ def _trial(settings: dict[str, Any], shared: _Shared) -> float:
 def _flags(settings: dict[str, Any]) -> str:
     words: list[Any] = []
     for name, value in settings.items():
-        flag = name.removesuffix("_model").replace("_", "-")
+        flag = as_option(name)
         if isinstance(value, bool):
-            words.append(f"--{flag}" if value else f"--no-{flag}")
+            words.append(as_option(name, str(value)))
         elif name == "label_range":
-            words += [f"--{flag}", *value]
+            words += [flag, *value]
         elif is_path(value) or isinstance(value, int | float):
-            words += [f"--{flag}", value]
+            words += [flag, value]
         elif name == "text_column":
-            words += [word for column in value for word in (f"--{flag}", column)]
+            words += [word for column in value for word in (flag, column)]
         else:
-            words += [f"--{flag}", name.upper()]  # rows in memory have no name
+            words += [flag, name.upper()]  # rows in memory have no name
     return shlex.join(map(str, words))
