@@ -13,10 +13,12 @@ from benchmarks import corpora
 from npsim.data.benchmarks import load_pairs
 from npsim.data.downloads import fetch
 from npsim.jobs.evaluation import term_frequency_cosine
+from npsim.jobs.index import Index
 from npsim.model.guard import Guard
 from npsim.model.metrics import grouped_pearson
 from npsim.model.thresholds import choose_thresholds
 from npsim.study.published import EXAMPLES
+from npsim.tables.texts import Records
 from npsim.text.vectors import load_vectors
 
 SEEDS = range(3)
@@ -53,24 +55,14 @@ def row(*cells):
 
 
 def presets():
-    """Test Pearson, or accuracy for yes/no labels. The untrained mean's threshold is set on dev."""
+    """Test Pearson, or accuracy for yes/no labels."""
     for name in (*SETS, "de", "zh"):
         test = splits(name)[2]
-        mean = trained(name, 0, encoder="mean", head="cosine", vector_lr=0, calibrate=False)
         scores = [
             spread([measure(trained(name, seed, preset=preset), test) for seed in SEEDS])
             for preset in ("default", "best")
         ]
-        row(name, f"{measure(mean, test):.3f}", *scores)
-    row(
-        "sick, best, --pretrain stsb",
-        spread(
-            [
-                measure(trained("sick", seed, preset="best", pretrain="stsb"), splits("sick")[2])
-                for seed in SEEDS
-            ]
-        ),
-    )
+        row(name, *scores)
 
 
 def papers():
@@ -102,10 +94,10 @@ def papers():
 
 
 def small():
-    """The gain in test Spearman over the untrained model from a few pairs: mean (worst)."""
+    """The gain in test Spearman over `mean` from a few pairs alone: mean (worst)."""
     for name in ("sick", "stsb", "sts16", "quora", "de", "zh"):
         train, _, test = splits(name)
-        before, cells = npsim.evaluate(None, test, baselines=False).spearman, []
+        before, cells = npsim.evaluate("mean", test, baselines=False).spearman, []
         for preset in ("default", "best"):
             for count in (50, 200, 1000):
                 parts = (
@@ -113,7 +105,7 @@ def small():
                     for seed in SEEDS
                 )
                 models = (
-                    npsim.train(part, preset=preset, avoid=[test], seed=seed)
+                    npsim.train(part, preset=preset, from_model="mean", avoid=[test], seed=seed)
                     for seed, part in enumerate(parts)
                 )
                 gains = [
@@ -122,6 +114,17 @@ def small():
                 ]
                 cells.append(f"{np.mean(gains):+.3f} ({min(gains):+.3f})")
         row(name, *cells)
+
+
+def translations_found(model, pairs):
+    """The share of (English, translation) pairs whose translation finds its English text first."""
+    english, translated = map(list, zip(*pairs, strict=True))
+    hits = Index.of(Records(range(len(english)), {"text": english}, {}), model).search(
+        translated, 1
+    )
+    return np.mean(
+        [bool(found) and found[0].text == text for found, text in zip(hits, english, strict=True)]
+    )
 
 
 def read_probes(split="test"):
@@ -137,9 +140,9 @@ def probes():
     groups |= {f"{twist} paraphrase": p["twist"] == twist for twist in ("negated", "misspelt")} | {
         "all": p["kind"] != ""
     }
-    models = {"untrained": [npsim.load()] * 2}
+    models = {name: [npsim.load(name)] * 2 for name in ("mean", "base")}
     models |= {
-        preset: [npsim.train(preset=preset, seed=seed) for seed in SEEDS]
+        preset: [npsim.train(preset=preset, from_model="mean", seed=seed) for seed in SEEDS]
         for preset in ("default", "best")
     }
     right = [
@@ -160,7 +163,7 @@ def probes():
 
 
 def ablation():
-    """Dev Pearson, or AUC for yes/no labels, with one part of a preset changed."""
+    """Dev Pearson, or AUC for yes/no labels, with one part changed and no pre-training."""
     changes = {
         "default": {},
         "no LSTM (trained table alone)": {"encoder": "mean"},
@@ -178,7 +181,7 @@ def ablation():
         "best": {"preset": "best"},
     }
     for change, options in changes.items():
-        cells = []
+        cells, options = [], {"from_model": "mean", **options}
         for name in ("sick", "stsb", "quora", "sample"):
             runs = (
                 npsim.train(seed=seed, **options)
@@ -197,10 +200,10 @@ def strengths(model, a, b):
 def duplicates():
     """Precision and recall on Quora's test pairs, by default and at the threshold for 90%."""
     _, dev, test = splits("quora")
-    plain, p = npsim.load(), read_probes()
-    scores = plain.score(dev.a, dev.b)
-    on_dev = functools.partial(Guard(plain).strengths, dev.a, dev.b, scores)
-    chosen = choose_thresholds(scores, dev.same, 0.98, plain.thresholds.source, 0, on_dev)
+    mean, plain, p = npsim.load("mean"), npsim.load(), read_probes()
+    scores = mean.score(dev.a, dev.b)
+    on_dev = functools.partial(Guard(mean).strengths, dev.a, dev.b, scores)
+    chosen = choose_thresholds(scores, dev.same, 0.98, mean.thresholds.source, 0, on_dev)
     print("UNTRAINED_THRESHOLDS =", chosen)
 
     def show(name, rule, said):
@@ -208,9 +211,11 @@ def duplicates():
         row(name, rule, spread(precisions), spread([run[test.same].mean() for run in said]))
 
     show("any", "harmless differences only", [strengths(plain, test.a, test.b) == np.inf] * 2)
-    models = {"untrained": [plain] * 2}
+    models = {"mean": [mean] * 2, "base": [plain] * 2}
     for preset in ("default", "best"):
-        models[preset] = [trained("quora", seed, preset=preset) for seed in SEEDS]
+        models[preset] = [
+            trained("quora", seed, preset=preset, from_model="mean") for seed in SEEDS
+        ]
     for name, runs in models.items():
         for rule, rate in (("--precision 0.9", strengths), ("--no-guard", npsim.Model.score)):
             said = [
@@ -218,13 +223,13 @@ def duplicates():
             ]
             show(name, rule, said)
     for side in ("near_copy", "paraphrase"):
-        found = strengths(plain, p["text"].tolist(), p[side].tolist())
-        threshold = plain.thresholds.dedupe(0.9)[0]
+        found = strengths(mean, p["text"].tolist(), p[side].tolist())
+        threshold = mean.thresholds.dedupe(0.9)[0]
         row(
             f"probes, {side} ({len(found)})",
             f"merged by default {(found == np.inf).sum()}",
             f"with --precision 0.9 {(found >= threshold).sum()}",
-            f"with --no-guard {(plain.score(p['text'], p[side]) >= threshold).sum()}",
+            f"with --no-guard {(mean.score(p['text'], p[side]) >= threshold).sum()}",
         )
 
 
@@ -233,7 +238,7 @@ def negated():
     shape = re.compile(r"(?i)(?=(i|s?he|we|they?) )(?=.*(\b(not|never|no)\b|n't))(\S+ ){3,7}\S+")
     texts = list(filter(shape.fullmatch, corpora.glosses()))
     for preset in ("default", "best"):
-        models = [npsim.train(preset=preset, seed=seed) for seed in SEEDS]
+        models = [npsim.train(preset=preset, from_model="mean", seed=seed) for seed in SEEDS]
         merged = (
             spread([len(texts) - len(model.dedupe(texts, guard=guard).kept) for model in models])
             for guard in (True, False)

@@ -51,7 +51,7 @@ def compare(name, teacher):
     row(
         f"{name}, {len(train):,} texts",
         teacher,
-        f"untrained {accuracy(npsim.load()):.3f}",
+        f"base {accuracy(npsim.load()):.3f}",
         f"student {spread(list(map(accuracy, students)))}",
         f"teacher {nearest_example_accuracy(known, categories, asked, answers):.3f}",
         f"{min(seconds):.0f} s",

@@ -24,6 +24,10 @@ if __name__ == "__main__":
     dev = load_pairs("stsb", "dev")
     dev = dev.take(np.random.default_rng(0).permutation(len(dev))[:200])
     for preset in ("untrained", "paper", "default", "best"):
-        model = npsim.load() if preset == "untrained" else npsim.train("stsb", preset=preset)
+        model = (
+            npsim.load("mean")
+            if preset == "untrained"
+            else npsim.train("stsb", preset=preset, from_model="mean")
+        )
         top, random = deletion_effects(model, zip(dev.a, dev.b, strict=True))
         print(f"{preset}: top word {top.mean():.3f}, random word {random.mean():.3f}")

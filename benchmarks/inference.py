@@ -134,7 +134,7 @@ def mean():
             )
             for how, size in (("at once", len(texts)), ("batched", 4096))
         }
-        report(f"encode, untrained mean, {name}", race(ours(npsim.load(), texts) | theirs))
+        report(f"encode, untrained mean, {name}", race(ours(npsim.load("mean"), texts) | theirs))
 
 
 def in_batches(texts, size, peer):
@@ -146,25 +146,17 @@ def in_batches(texts, size, peer):
     return vectors
 
 
-def default():
+def against_minilm():
     """MiniLM is another model, so only the speed compares. It is timed on a part, and scaled."""
-    model = npsim.train("sick")
+    tickets = intents("banking77", "train")[0]
+    models = {"base": npsim.load(), "distilled": npsim.distill(tickets, teacher=minilm(tickets))}
     for name, texts in inputs().items():
         part = texts[: 100 if "long" in name else 2000]
-        seconds = race(ours(model, texts) | {"MiniLM int8": functools.partial(minilm, part)}, 3)
-        seconds["MiniLM int8"] *= len(texts) / len(part)
-        report(f"encode, default, {name}", seconds)
-
-
-def distilled():
-    """A student of MiniLM against its teacher, at the usual size and at half of it."""
-    texts, tickets = corpora.glosses()[:150_000], intents("banking77", "train")[0]
-    vectors = minilm(tickets)
-    for hidden in (64, 32):
-        model = npsim.distill(tickets, teacher=vectors, hidden=hidden)
-        seconds = race(ours(model, texts) | {"MiniLM int8": lambda: minilm(texts[:3000])}, 3)
-        seconds["MiniLM int8"] *= len(texts) / 3000
-        report(f"encode, distilled, H={hidden}, 150,000 glosses", seconds)
+        for kind, model in models.items():
+            teacher = {"MiniLM int8": functools.partial(minilm, part)}
+            seconds = race(ours(model, texts) | teacher, 3)
+            seconds["MiniLM int8"] *= len(texts) / len(part)
+            report(f"encode, {kind}, {name}", seconds)
 
 
 def latency():

@@ -17,7 +17,7 @@ def search():
         texts[:100_000],
         {"glosses": texts[100_000:101_000], "Quora (not tuned on)": corpora.quora()[2].a[:1000]},
     )
-    for name, model in {"untrained": npsim.load(), "default": npsim.train("stsb")}.items():
+    for name, model in {"untrained": npsim.load("mean"), "default": npsim.train("stsb")}.items():
 
         def flat(model=model):
             peer = faiss.IndexFlatIP(model.ensemble.width)
@@ -69,7 +69,7 @@ def recall_by_model():
         "paper, ensemble of 3": {"data": "sick", "preset": "paper", "ensemble": 3},
         "best, Quora": {"data": train, "dev": dev, "preset": "best"},
     }.items():
-        model = npsim.load() if how is None else npsim.train(**how, seed=1)
+        model = npsim.load("mean") if how is None else npsim.train(**how, seed=1)
         rows, asked, texts = 100_000, 1000, sentences[:45_000]
         if model.ensemble.needs_tokens:
             rows, asked, texts = 10_000, 100, corpora.texts_of([test.take(slice(1000))])
@@ -96,7 +96,7 @@ def blocked_numpy(vectors, threshold, block=2000):
 
 
 def dedupe(threshold=0.9):
-    model, texts, found = npsim.load(), corpora.sentences()[:100_000], {}
+    model, texts, found = npsim.load("mean"), corpora.sentences()[:100_000], {}
 
     class SameTable:
         def encode(self, inputs, **options):
@@ -131,7 +131,7 @@ def dedupe_recall(sampled=10_000):
     train, dev, _ = corpora.quora()
     real, models = (
         corpora.sentences(),
-        {"untrained": npsim.load(), "default": npsim.train(train, dev=dev)},
+        {"untrained": npsim.load("mean"), "default": npsim.train(train, dev=dev)},
     )
     million = corpora.shuffled(real + corpora.many_texts(1_000_000 - len(real)))
     for (name, model), texts in itertools.product(models.items(), (real, million)):

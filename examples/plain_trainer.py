@@ -112,7 +112,7 @@ def train_step(batch: list[Pair], adam: Adam, clip: float = CLIP) -> float:
 
 def read_sample() -> list[Pair]:
     """npsim lends its sample, its tokeniser and its token vectors."""
-    vectors = npsim.load().vectors
+    vectors = npsim.load("mean").vectors
 
     def as_array(text: str) -> Array:
         rows = vectors.tokenizer([text]).tokens.values

@@ -107,7 +107,7 @@ def _class_that_means_alike(classes: Any) -> int:
 
 
 class TextEncoder(TransformerMixin, BaseEstimator):
-    """Turns single texts into a model's vectors. `model` is a `Model`, a path, or None."""
+    """Turns single texts into a model's vectors. `model` is as in `npsim.search`."""
 
     def __init__(self, model: Any = None) -> None:
         self.model = model

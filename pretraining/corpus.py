@@ -1,64 +1,84 @@
-"""The texts that a general model learns from, and the pairs on which its teacher is corrected.
+"""The texts that the built-in models learn from. NPSIM_DATA names a folder that holds `corpus/`."""
 
-NPSIM_DATA names a folder that holds `corpus/`.
-"""
-
+import functools
 import gzip
+import itertools
 import os
-import re
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-# This many texts of each file are drawn at random.
-PLAIN = {"wikipedia": 220_000, "forum": 130_000, "questions": 174_000, "dialogue": 70_000}
-TATOEBA = 120_000
-NEGATED = 60_000
+from pretraining.edits import Editor
 
-_AUXILIARY = re.compile(
-    r"\b(is|are|was|were|can|could|will|would|should|has|have|had|do|does|did) "
-)
-_NEGATION = re.compile(r"\b(not|no|never|nothing|nobody|cannot)\b|n't", re.IGNORECASE)
+# This many texts of each file are drawn at random.
+PLAIN = {"wikipedia": 260_000, "forum": 130_000, "questions": 174_000, "dialogue": 70_000}
+TATOEBA = 120_000
+REWORDED, NEGATED, SWAPPED = 200_000, 80_000, 8_000
+LONGEST_EDITED = 120  # In a longer text, a changed word hardly moves the teacher's vector.
+LANGUAGES = ("deu", "fra", "spa", "ita", "por", "nld", "pol", "rus", "tur", "cmn", "jpn")
+DEV_TRANSLATIONS = 1000  # So many English texts of each language's file are never trained on.
+
+Pair = tuple[str, str]
 
 
 class Corpus(NamedTuple):
-    texts: list[str]
-    pairs: dict[str, np.ndarray]  # Each kind has an array of shape (P, 2), with places in `texts`.
+    texts: list[str]  # These are English, and distinct.
+    alike: list[Pair]  # People took these pairs to agree,
+    unlike: list[Pair]  # and these to differ in meaning.
 
 
-def read_corpus() -> Corpus:
+def english_corpus() -> Corpus:
     rng = np.random.default_rng(0)
     texts = []
     for name, count in PLAIN.items():
-        texts += _drawn(_lines(f"{name}.txt.gz"), count, rng)
-    english = [row[0] for language in ("deu", "fra", "spa") for row in _rows(f"tatoeba/{language}")]
-    texts += _drawn(english, TATOEBA, rng)
+        texts += drawn(_lines(f"{name}.txt.gz"), count, rng)
+    texts += drawn((english for english, _ in translations()), TATOEBA, rng)
 
     pairs = defaultdict(list)
     for premise, hypothesis, label in _rows("nli"):
-        if label != "neutral":
-            pairs[label].append((premise, hypothesis))
+        pairs[label].append((premise, hypothesis))
     for a, b, label, source in _rows("paraphrases"):
-        pairs[f"{source} {label}"].append((a, b))
-    short = [text for text in texts if len(text) < 90 and "?" not in text]
-    negatable = [text for text in short if _AUXILIARY.search(text) and not _NEGATION.search(text)]
-    pairs["negated"] = [(text, _negated(text, rng)) for text in _drawn(negatable, NEGATED, rng)]
+        if source == "cannot":  # Its negations are learned by rule, and its other pairs are noisy.
+            texts += [a, b]
+        else:
+            pairs[label].append((a, b))
+    alike, unlike = pairs["entailment"] + pairs["yes"], pairs["contradiction"] + pairs["no"]
+    texts += itertools.chain(*alike, *unlike)
 
-    texts += [text for some in pairs.values() for pair in some for text in pair]
-    place = {text: k for k, text in enumerate(dict.fromkeys(texts))}
-    numbered = {
-        kind: np.array([(place[a], place[b]) for a, b in some]) for kind, some in pairs.items()
-    }
-    return Corpus(list(place), numbered)
+    short = drawn((text for text in texts if len(text) <= LONGEST_EDITED), len(texts), rng)
+    editor = Editor(short[:400_000], rng)
+    unlike += _copies(short, editor.swapped, SWAPPED)
+    copies = _copies(short, editor.reworded, REWORDED)
+    copies += _copies(short[::-1], editor.negated, NEGATED)
+    texts += itertools.chain(*unlike, *copies)
+    return Corpus(list(dict.fromkeys(texts)), alike, unlike)
 
 
-def _negated(text: str, rng: np.random.Generator) -> str:
-    auxiliary = _AUXILIARY.search(text)[1]
-    contracted = {"can": "can't", "will": "won't"}.get(auxiliary, f"{auxiliary}n't")
-    forms = [f"{auxiliary} not", contracted, f"{auxiliary} never"]
-    return _AUXILIARY.sub(f"{rng.choice(forms, p=[0.5, 0.4, 0.1])} ", text, count=1)
+def _copies(texts: list[str], edit: Callable[[str], str], count: int) -> list[Pair]:
+    changed = ((text, copy) for text in texts if (copy := edit(text)) != text)
+    return list(itertools.islice(changed, count))
+
+
+def translations() -> list[Pair]:
+    """English texts with their translations, in all languages, and without the dev texts."""
+    held = {english for language in LANGUAGES for english, _ in dev_translations(language)}
+    rows = (row for language in LANGUAGES for row in _rows(f"tatoeba/{language}"))
+    return [(english, other) for english, other in rows if english not in held]
+
+
+@functools.cache
+def dev_translations(language: str) -> list[Pair]:
+    translated = dict(_rows(f"tatoeba/{language}"))
+    held = drawn(translated, DEV_TRANSLATIONS, np.random.default_rng(0))
+    return [(english, translated[english]) for english in held]
+
+
+def drawn(texts: Iterable[str], count: int, rng: np.random.Generator) -> list[str]:
+    distinct = list(dict.fromkeys(texts))
+    return [distinct[k] for k in rng.permutation(len(distinct))[:count]]
 
 
 def _lines(name: str) -> list[str]:
@@ -68,8 +88,3 @@ def _lines(name: str) -> list[str]:
 
 def _rows(name: str) -> list[list[str]]:
     return [line.split("\t") for line in _lines(f"{name}.tsv.gz")[1:]]
-
-
-def _drawn(texts: list[str], count: int, rng: np.random.Generator) -> list[str]:
-    distinct = list(dict.fromkeys(texts))
-    return [distinct[k] for k in rng.permutation(len(distinct))[:count]]

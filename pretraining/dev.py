@@ -9,12 +9,13 @@ import numpy as np
 
 import npsim
 from benchmarks import corpora
-from benchmarks.accuracy import read_probes
+from benchmarks.accuracy import read_probes, translations_found
 from benchmarks.distilling import intents, nearest_example_accuracy
 from npsim.data.benchmarks import load_pairs
-from npsim.model.metrics import grouped_pearson
+from npsim.model.metrics import grouped_pearson, pearson
 from npsim.model.model import Model
 from npsim.model.thresholds import choose_thresholds
+from pretraining.corpus import dev_translations
 
 GRADED = ("sick:train", "stsb:dev", "sts16:dev", "pit:train")
 
@@ -33,6 +34,11 @@ def dev_scores(model: Model) -> dict[str, float]:
         vectors, asked = model.encode(texts, 1), np.arange(len(texts)) % 5 == 0
         known = vectors[~asked], categories[~asked]
         found[name] = nearest_example_accuracy(*known, vectors[asked], categories[asked])
+    for language in ("de", "zh"):
+        pairs = corpora.translated(language)[1]
+        found[language] = pearson(model.score(pairs.a, pairs.b, 1), pairs.labels)
+    for language in ("deu", "fra", "spa", "rus", "cmn"):
+        found[language] = translations_found(model, dev_translations(language))
     probes = read_probes("dev")
     paraphrase, near_copy = (
         model.raw(probes["text"], probes[side]) for side in ("paraphrase", "near_copy")
@@ -46,5 +52,5 @@ def described(model: Model) -> str:
 
 
 if __name__ == "__main__":
-    for path in sys.argv[1:] or [None]:
-        print(f"{path or 'untrained'}: {described(npsim.load(path))}")
+    for path in sys.argv[1:] or ["mean", "base"]:
+        print(f"{path}: {described(npsim.load(path))}")

@@ -9,7 +9,8 @@ from npsim.cli import main
 from npsim.training.inputs import SAMPLE
 
 KINDS = {
-    "untrained": None,
+    "mean": None,
+    "base": None,
     "default": {},
     "paper": {"preset": "paper", "epochs": 2},
     "best": {"preset": "best", "ensemble": 2, "epochs": 2, "encoder": "residual"},
@@ -32,7 +33,7 @@ def texts(rows):
 @pytest.fixture(scope="session")
 def models(rows):
     return {
-        name: npsim.load() if how is None else npsim.train(rows, **how)
+        name: npsim.load(name) if how is None else npsim.train(rows, **how)
         for name, how in KINDS.items()
     }
 

@@ -31,7 +31,7 @@ def unlabelled(texts):
 
 @pytest.fixture(scope="module")
 def student(unlabelled):
-    return npsim.distill(unlabelled, teacher=teacher, hidden=4, epochs=12, batch_size=16)
+    return npsim.distill(unlabelled, teacher=teacher, epochs=12, batch_size=16)
 
 
 def test_the_student_learns_what_only_the_teacher_knows(student):
@@ -72,7 +72,7 @@ def test_vectors_line_up_with_the_rows_even_past_blanks_and_repeats(
 ):
     lines = ["", unlabelled[0], *unlabelled]
     np.save("v.npy", np.vstack([np.full(260, np.nan), teacher(lines[1:])]))
-    command = "distill", write("t.txt", "\n".join(lines)), "--teacher", "v.npy", "--hidden", 4
+    command = "distill", write("t.txt", "\n".join(lines)), "--teacher", "v.npy"
     result = run(*command, "--epochs", 12, "--batch-size", 16, "--json")
     assert "before and finds" in result.stderr
     model = npsim.load(json.loads(result.stdout)["model"])
@@ -85,9 +85,7 @@ def test_a_teacher_whose_cosines_are_all_high_teaches_the_same(unlabelled, stude
     def squeezed(texts):
         return np.column_stack([teachers.unit_rows(teacher(texts)), np.full(len(texts), 3)])
 
-    model = npsim.distill(
-        unlabelled, teacher=squeezed(unlabelled), hidden=4, epochs=12, batch_size=16
-    )
+    model = npsim.distill(unlabelled, teacher=squeezed(unlabelled), epochs=12, batch_size=16)
     pairs = ["my apple"] * 2, ["a river", "a violin"]
     np.testing.assert_allclose(model.score(*pairs), student.score(*pairs), atol=0.05)
 
@@ -179,7 +177,7 @@ def test_a_sentence_transformers_folder_teaches(here):
 
 
 def test_cells_find_most_true_neighbours(texts, monkeypatch):
-    vectors = npsim.load().encode(texts)
+    vectors = npsim.load("mean").encode(texts)
     exact = neighbours.nearest_others(vectors, 3, 2)
     cosines = vectors @ vectors.T - 2 * np.eye(len(texts))
     found = np.sort(np.take_along_axis(cosines, exact, 1))

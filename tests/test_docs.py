@@ -75,6 +75,6 @@ def test_the_architecture_page_names_every_folder():
 
 
 def test_the_tutorial_s_tickets_come_out_as_it_says(models):
-    result = models["untrained"].dedupe(ROOT / "examples/support/tickets.xlsx")
+    result = models["mean"].dedupe(ROOT / "examples/support/tickets.xlsx")
     assert result.groups.keys() == {0, 1, 3} and {3, 4, 6, 7, 10, 11} <= set(result.kept)
     assert {"numbers", "roles"} <= {pair.reason for pair in result.borderline}

@@ -24,7 +24,7 @@ def test_measures_agree_with_scipy(models, rows):
     errors = abs(scores - np.array(labels) / 5)
     assert result.mse == pytest.approx(np.mean(errors**2), abs=1e-6)
     assert (result.hardest[0]["a"], len(result.hardest)) == (a[errors.argmax()], 3)
-    assert result.baselines["untrained mean"]["pearson"] == npsim.evaluate(None, rows).pearson
+    assert result.baselines["untrained mean"]["pearson"] == npsim.evaluate("mean", rows).pearson
 
 
 def test_term_frequency_cosine():
@@ -64,7 +64,7 @@ def test_explain_gives_the_model_s_score_and_every_word(model):
     assert model.explain("", "a").score == 0 and model.explain("a", "a").score == 1
 
 
-@pytest.mark.parametrize("name", ["untrained", "default", "paper", "best"])
+@pytest.mark.parametrize("name", ["mean", "base", "default", "paper", "best"])
 def test_deleting_the_top_word_moves_the_score_more_than_a_random_one(models, rows, name):
     from benchmarks.explanations import deletion_effects
 

@@ -75,10 +75,12 @@ npsim.cli.main(["score", "a cat", "a dog"])
     [(Dev, "run", 3), (Finisher, "trained", 1), (Dev, "beats", 1), (training, "saved", 1)],
 )
 def test_the_best_epoch_is_saved_at_every_stage(owner, name, call, rows, here, monkeypatch):
-    expected = npsim.train(rows, epochs=2).score("the door is locked", "it is not locked")
+    expected = npsim.train(rows, epochs=2, from_model="mean").score(
+        "the door is locked", "it is not locked"
+    )
     interrupt_once(monkeypatch, owner, name, call)
     with pytest.raises(KeyboardInterrupt) as stopped:
-        npsim.train(rows, epochs=3 if name == "run" else 2, output="m")
+        npsim.train(rows, epochs=3 if name == "run" else 2, from_model="mean", output="m")
     assert os.listdir() == ["m"]
     for model in stopped.value.model, npsim.load("m"):
         assert model.score("the door is locked", "it is not locked") == pytest.approx(expected)

@@ -73,7 +73,7 @@ def test_an_exercise_fails_until_it_is_solved(name):
 def test_a_model_needs_its_own_pieces_registered(kind, piece, here):
     getattr(npsim, f"register_{kind}")("mine", piece)
     try:
-        model = npsim.train(epochs=1, output="m", **{kind: "mine"})
+        model = npsim.train(epochs=1, output="m", **{"encoder": "residual", kind: "mine"})
         assert npsim.load("m").score("a cat", "a dog") == model.score("a cat", "a dog")
     finally:
         del getattr(registry, f"{kind.upper()}S")["mine"]

@@ -100,7 +100,7 @@ def test_a_grave_difference_holds_at_any_threshold(a, b, reason):
     assert result.kept == [0, 1] and [pair.reason for pair in result.borderline] == [reason]
 
 
-@pytest.mark.parametrize("name", ["untrained", "sample"])
+@pytest.mark.parametrize("name", ["mean", "base", "sample"])
 @pytest.mark.parametrize(("a", "b"), ORDINARY)
 def test_other_words_do_not_merge_by_default(a, b, name, models, sample_model):
     model = sample_model if name == "sample" else models[name]
@@ -190,11 +190,11 @@ def test_log_lines_with_the_same_digits_in_another_order_find_their_copies():
 
 def test_the_borderline_file_names_the_words_and_the_note_names_the_option(run, write):
     write("t.txt", "the app crashes when I open it\nthe app crashes when I open it up\n")
-    notes = run("dedupe", "t.txt", "--borderline", "b.tsv").stderr
+    notes = run("dedupe", "t.txt", "-m", "mean", "--borderline", "b.tsv").stderr
     assert "alike in meaning: 1." in notes and "--precision 0.9" in notes
     with open("b.tsv", encoding="utf-8") as file:
         assert file.read().endswith("\twords\t[] -> [up]\n")
-    assert "1 repeated" in run("dedupe", "t.txt", "--precision", 0.9).stderr
+    assert "1 repeated" in run("dedupe", "t.txt", "-m", "mean", "--precision", 0.9).stderr
 
 
 def test_unrelated_texts_in_a_script_without_vectors_score_low():

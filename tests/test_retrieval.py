@@ -83,14 +83,14 @@ def test_dedupe_equals_brute_force_at_any_block_size(models, name, texts, thresh
     ],
 )
 def test_the_guard(a, b, reason):
-    result = npsim.dedupe([a, b], threshold=0.5)
+    result = npsim.dedupe([a, b], "mean", threshold=0.5)
     assert [pair.reason for pair in result.borderline] == [reason] * bool(reason)
     assert len(result.kept) == 1 + bool(reason) and npsim.dedupe(
-        [a, b], threshold=0.5, guard=False
+        [a, b], "mean", threshold=0.5, guard=False
     ).kept == [0]
 
 
-@pytest.mark.parametrize("name", ["untrained", "default"])
+@pytest.mark.parametrize("name", ["mean", "base", "default"])
 def test_a_shared_footer_makes_no_duplicates(models, texts, name):
     footer = (
         " This message is confidential and meant only for its addressee; "
@@ -98,7 +98,7 @@ def test_a_shared_footer_makes_no_duplicates(models, texts, name):
     )
     clean = [*texts[:400], texts[0].replace(" my ", " ", 1)]
     plain, signed = (
-        models[name].dedupe(rows, threshold=0.93)
+        models[name].dedupe(rows, threshold=0.9)
         for rows in (clean, [text + footer for text in clean])
     )
     merged = [row for row, keeper in enumerate(signed.duplicate_of) if keeper is not None]
@@ -107,9 +107,7 @@ def test_a_shared_footer_makes_no_duplicates(models, texts, name):
         pair = [clean[signed.duplicate_of[row]], clean[row]]
         assert models[name].score(*pair) > 0.65 or npsim.dedupe(pair).kept == [0]
     assert (
-        len(
-            models[name].dedupe([text + footer for text in clean], threshold=0.93, guard=False).kept
-        )
+        len(models[name].dedupe([text + footer for text in clean], threshold=0.9, guard=False).kept)
         < len(signed.kept) - 20
     )
 

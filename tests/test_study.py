@@ -81,7 +81,7 @@ def test_the_phrase_ratings(benchmarks):
 def test_a_finished_cell_is_not_reused_after_the_code_has_changed(rows, here, monkeypatch):
     pairs = read_pairs(rows, Layout())
     cell = cells.Cell(
-        "study", "sum", npsim.load().vectors, cells.Data("d", *[pairs] * 3), [], {}, 0
+        "study", "sum", npsim.load("mean").vectors, cells.Data("d", *[pairs] * 3), [], {}, 0
     )
     monkeypatch.setattr(cells, "SOURCE", here)
     keys = []

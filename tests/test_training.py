@@ -19,7 +19,7 @@ from npsim.training.inputs import prepared
 
 
 def test_principal_axes_keep_every_cosine_and_leave_no_correlation(models):
-    vectors = models["untrained"].vectors
+    vectors = models["mean"].vectors
     before, after = (v.table.astype(float) for v in (vectors, prepared(vectors, TrainConfig())))
     products = [table[500:600] @ table[500:600].T for table in (before, after)]
     np.testing.assert_allclose(*products, atol=1e-3 * products[0].max())
@@ -29,7 +29,7 @@ def test_principal_axes_keep_every_cosine_and_leave_no_correlation(models):
 
 def test_the_sample_teaches_negation(models):
     pairs = ["the door is locked"] * 2, ["the door has been locked up", "the door is not locked"]
-    assert np.diff(models["untrained"].score(*pairs)) > 0 > np.diff(models["default"].score(*pairs))
+    assert np.diff(models["mean"].score(*pairs)) > 0 > np.diff(models["default"].score(*pairs))
 
 
 NEGATED = [

@@ -63,5 +63,5 @@ class Model(core.Model):
 
 
 def load(path: PathLike | None = None) -> Model:
-    """Open a saved model. Without a path, give the untrained default."""
+    """Open a saved model, or a built-in one: `base` (the default), `mean` or `multilingual`."""
     return Model.of(as_model(path))

@@ -89,8 +89,8 @@ class _Commands(click.Group):
 def main() -> None:
     """Train sentence-similarity models on a CPU in seconds, then score, search and de-duplicate.
 
-    Start with `npsim train`, which uses a bundled sample. Without -m, a command uses the untrained
-    default model.
+    Without -m, a command uses `base`, a pre-trained model that needs no labels. To see training,
+    run `npsim train`, which uses a bundled sample.
     """
 
 

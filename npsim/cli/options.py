@@ -53,7 +53,9 @@ def setting(name: str) -> Decorator:
     return click.option(f"--{flag}", type=type(field.default), help=help)
 
 
-model = click.option("-m", "--model", type=PATH, help="A saved model. Default: the untrained mean.")
+model = click.option(
+    "-m", "--model", type=PATH, help="A saved model, or base (the default), mean or multilingual."
+)
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON document."
 )

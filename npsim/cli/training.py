@@ -16,7 +16,12 @@ DEFAULT_MODEL = "model.safetensors"
 
 @click.command()
 @click.argument("data", required=False, type=options.PATH)
-@click.option("--from", "from_model", type=options.PATH, help="Go on training this model.")
+@click.option(
+    "--from",
+    "from_model",
+    type=options.PATH,
+    help="Go on training this model, or start from mean or multilingual.",
+)
 @options.plot("Draw the learning curves")
 @options.training
 def train(data: str | None, output: str | None, as_json: bool, **settings: Any) -> None:
@@ -120,7 +125,7 @@ def tune(data: str, output: str | None, as_json: bool, **settings: Any) -> None:
 @options.column("--corpus-column", "The corpus's column of text.")
 @options.together(options.threads, options.as_json, options.labels, options.layout)
 def evaluate(data: str, model: str | None, as_json: bool, **more: Any) -> None:
-    """Measure a model on labelled pairs, beside two baselines.
+    """Measure a model on labelled pairs, beside some baselines.
 
     DATA is a file, or a benchmark's test split, or another split such as sick:dev.
     """
@@ -141,7 +146,7 @@ def evaluate(data: str, model: str | None, as_json: bool, **more: Any) -> None:
         for name, interval in result.intervals.items()
     ]
     show_table(
-        ["", "model" if model else "untrained mean", "95% interval", *result.baselines],
+        ["", "model" if model else "base", "95% interval", *result.baselines],
         rows,
         f"{result.data}, {result.pairs:,} pairs",
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from npsim.errors import NpsimError
 from npsim.inspection.one_pair import forward_and_backward
-from npsim.model.builtin import as_model
+from npsim.model.builtin import as_model, built_in
 from npsim.model.model import Model, Trained
 from npsim.nn.arrays import Floats
 from npsim.nn.cells import Cell, LSTMCell
@@ -81,7 +81,7 @@ def trace(
         check_plot(plot)
     if model is not None and encoder is not None:
         raise NpsimError("A model has its own encoder: give [[model]] or [[encoder]], not both.")
-    loaded = as_model(model)
+    loaded = built_in("mean") if model is None else as_model(model)
     if model is None:
         settings = override(PRESETS["paper"], {"encoder": encoder})
         log.info(f"No model given: tracing the paper's {settings.encoder} at its initial weights.")

@@ -1,4 +1,4 @@
-"""`npsim.evaluate`: how well a model agrees with labels, beside two baselines."""
+"""`npsim.evaluate`: how well a model agrees with labels, beside some baselines."""
 
 import dataclasses
 import logging
@@ -14,7 +14,7 @@ import numpy as np
 from npsim.data.benchmarks import load_pairs
 from npsim.errors import NpsimError, UsageError
 from npsim.model import metrics
-from npsim.model.builtin import as_model, base_model
+from npsim.model.builtin import BUILT_IN, as_model, built_in, is_built_in, untrained
 from npsim.model.model import Model
 from npsim.model.thresholds import choose_thresholds
 from npsim.nn.arrays import Floats, Ints
@@ -231,12 +231,10 @@ def _baselines(
         }
 
     found = {}
-    if model.is_trained:
-        # The mean of a model's own characters, or of its rotated table, would be no fair rival.
-        mean = base_model(None if model.vectors.name in ("default", "char") else model.vectors)
-        scores = mean.score(pairs.a, pairs.b, threads)
-        found["untrained mean"] = values(
-            _measures(mean, scores, pairs, corpus, threads, own_threshold(scores))
+    for name, rival in _rivals(model).items():
+        scores = rival.score(pairs.a, pairs.b, threads)
+        found[name] = values(
+            _measures(rival, scores, pairs, corpus, threads, own_threshold(scores))
         )
     if pairs.kind != "matching":
         scores = term_frequency_cosine(pairs.a, pairs.b)
@@ -244,6 +242,16 @@ def _baselines(
             [(_agreement(scores, pairs, own_threshold(scores)), len(pairs))]
         )
     return found
+
+
+def _rivals(model: Model) -> dict[str, Model]:
+    if not model.has_weights:
+        return {}
+    # The mean of a model's own characters, or of a table that training made, is no fair rival.
+    is_borrowed = model.vectors.name not in ("default", "char", *BUILT_IN)
+    mean = {"untrained mean": untrained(model.vectors) if is_borrowed else built_in("mean")}
+    is_base = model.origin == "base" and is_built_in(model)
+    return mean if is_base else {"base": built_in("base"), **mean}
 
 
 def _defined(value: float) -> float | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from npsim.errors import NpsimError, UsageError
 from npsim.model import storage
+from npsim.model.builtin import BUILT_IN, built_in, is_built_in
 from npsim.model.model import Model
 from npsim.model.thresholds import check_threshold
 from npsim.nn.inference import Embedded
@@ -71,7 +72,8 @@ class Index:
         threads: int | None = None,
     ) -> Any:
         """See `npsim.search`."""
-        floor = lowest_score(self.model, k, threshold)
+        check_search(k, threshold)
+        floor = lowest_score(self.model, threshold)
         hits = list(self.hits(as_texts(queries), k, floor, exact, thread_count(threads)))
         return hits[0] if isinstance(queries, str) else hits
 
@@ -120,13 +122,21 @@ class Index:
         tensors |= {f"vectors.{k}": vectors for k, vectors in enumerate(self.embedded.vectors)}
         if self.shortlist:
             tensors |= self.shortlist.tensors()
-        record = {"model": self.model.fingerprint, "text_rules": self.model.vectors.tokenizer.rules}
+        record = {
+            "model": self.model.fingerprint,
+            "text_rules": self.model.vectors.tokenizer.rules,
+            "built_in": is_built_in(self.model),
+        }
         storage.write(path, "index", record, tensors)
 
 
-def load_index(path: PathLike, model: Model) -> Index:
+def load_index(path: PathLike, model: Model | None) -> Index:
+    """Without a model, take the built-in one that made the index."""
     with storage.read(path, "index") as (record, tensors):
-        if record["model"] != model.fingerprint:
+        names = BUILT_IN if record.get("built_in", True) else ()  # An old index does not say.
+        candidates = [model] if model else map(built_in, names)
+        model = next((each for each in candidates if each.fingerprint == record["model"]), None)
+        if model is None:
             raise NpsimError(
                 f"{path} was made with another model. Use that model, or index the corpus again."
             )
@@ -146,7 +156,12 @@ def load_index(path: PathLike, model: Model) -> Index:
         return Index(model, records, Embedded(model.tokenize(texts), vectors), shortlist)
 
 
-def lowest_score(model: Model, k: int, threshold: Any) -> float:
+def check_search(k: int, threshold: Any) -> None:
     if k < 1:
         raise UsageError(f"k must be at least 1, not {k}.")
+    if threshold != "auto":
+        check_threshold(threshold or 0)
+
+
+def lowest_score(model: Model, threshold: Any) -> float:
     return model.thresholds.match if threshold == "auto" else check_threshold(threshold or 0)

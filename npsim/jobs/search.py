@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from npsim.errors import NpsimError, UsageError
-from npsim.jobs.index import Index, load_index, lowest_score
+from npsim.jobs.index import Index, check_search, load_index, lowest_score
 from npsim.model import storage
 from npsim.model.builtin import as_model
 from npsim.model.model import Model
@@ -33,21 +33,24 @@ def index(
     **layout: Any,
 ) -> Index:
     """Embed a corpus once, to search it many times; or open an index that was saved."""
-    built = _open(corpus, as_model(model), Layout.of(layout), threads)
+    built = _open(corpus, model, Layout.of(layout), threads)
     built.prepare(threads)
     if output:
         built.save(output)
     return built
 
 
-def _open(corpus: Source, model: Model, layout: Layout, threads: int | None) -> Index:
+def _open(
+    corpus: Source, model: Model | PathLike | None, layout: Layout, threads: int | None
+) -> Index:
+    given = None if model is None else as_model(model)
     if isinstance(corpus, Index):
-        if corpus.model is not model and corpus.model.fingerprint != model.fingerprint:
+        if given and given is not corpus.model and given.fingerprint != corpus.model.fingerprint:
             raise NpsimError("This index was made with another model. Index the corpus again.")
         return corpus
     if is_path(corpus) and storage.is_stored(corpus):
-        return load_index(corpus, model)
-    return Index.of(TextSource(corpus, layout).records(), model, threads)
+        return load_index(corpus, given)
+    return Index.of(TextSource(corpus, layout).records(), as_model(given), threads)
 
 
 def search(
@@ -66,8 +69,7 @@ def search(
     `corpus` is texts, a file of them, an `Index` or a saved one. Rows that score below `threshold`
     are left out, so an empty list means no match; "auto" is the model's yes/no threshold.
     """
-    model = as_model(model)
-    lowest_score(model, k, threshold)
+    check_search(k, threshold)
     return _open(corpus, model, Layout.of(layout), threads).search(
         queries, k, threshold, exact, threads
     )
@@ -93,10 +95,10 @@ def search_file(
         table_format(output)
     if isinstance(queries, str) and queries == corpus == "-":
         raise UsageError("Only one of the queries and the corpus can be standard input.")
-    model = as_model(model)
-    floor = lowest_score(model, k, threshold)
+    check_search(k, threshold)
     source = second_source(queries, query_column, "query_column")
     opened = _open(corpus, model, Layout.of(layout), threads)
+    floor = lowest_score(opened.model, threshold)
     if threshold:
         log.info(f"Rows that score below {floor:.3f} are no match.")
     added = ["rank", "match_id", "match", *(f"match_{name}" for name in opened.others), "score"]

@@ -82,13 +82,10 @@ def _member(k: int, spec: ModelSpec, vectors: Vectors, record: Record, tensors: 
     # Built-in pieces read only the spec, but a learner's own may read any setting.
     settings = record["provenance"].get("settings", {}) | dataclasses.asdict(spec)
     network = Trained.fresh(cast(ModelSpec, SimpleNamespace(**settings)), vectors).network
-    for name, parameter in network.parameters().items():
-        if record.get("may_lack_parameters") and f"{k}.{name}" not in tensors:
-            continue
-        stored = tensors[f"{k}.{name}"]
-        if stored.shape != parameter.value.shape:
-            raise ValueError(f"{name} has shape {stored.shape}, not {parameter.value.shape}")
-        parameter.value[...] = stored
+    names = list(network.parameters())
+    if record.get("may_lack_parameters"):
+        names = [name for name in names if f"{k}.{name}" in tensors]
+    network.load_values({name: tensors[f"{k}.{name}"] for name in names})
     rows, values = tensors[f"{k}.rows"], tensors[f"{k}.values"]
     if vectors.table[rows].shape != values.shape:
         raise ValueError("the tuned vectors do not fit the table")

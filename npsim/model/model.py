@@ -27,6 +27,7 @@ CHUNK = 8192  # A thread tokenises at most this many texts at a time.
 THREAD_TEXTS = 1500  # Fewer texts than this do not repay a thread.
 
 Result = TypeVar("Result")
+Seed = int | tuple[int, ...]
 
 
 class Trained(NamedTuple):
@@ -52,8 +53,16 @@ class Trained(NamedTuple):
         all_rows, first = np.unique(np.concatenate([rows, self.rows]), return_index=True)
         return Trained(network, all_rows, np.concatenate([values, self.values])[first])
 
+    def with_head(self, spec: ModelSpec, vectors: Vectors, seed: Seed) -> "Trained":
+        """A copy of this member's encoder, under a new head unless `spec` names its own."""
+        network = Trained.fresh(spec, vectors, seed).network
+        network.encoder.load_values(self.network.encoder.named_values())
+        if type(network.head) is type(self.network.head):
+            network.head.load_values(self.network.head.named_values())
+        return self._replace(network=network)
+
     @staticmethod
-    def fresh(spec: ModelSpec, vectors: Vectors, seed: int | tuple[int, ...] = 0) -> "Trained":
+    def fresh(spec: ModelSpec, vectors: Vectors, seed: Seed = 0) -> "Trained":
         D = vectors.table.shape[1]
         network = Network(D, spec, np.random.default_rng(seed))
         return Trained(network, np.zeros(0, np.int64), np.zeros((0, D), np.float32))
@@ -153,6 +162,16 @@ class Model:
 
     @property
     def is_trained(self) -> bool:
+        """Whether it has weights of its own, and not only those of a built-in model."""
+        return self.has_weights and not self.origin
+
+    @property
+    def origin(self) -> str | None:
+        """The built-in model whose weights these are, unchanged."""
+        return self.provenance.get("built_in")
+
+    @property
+    def has_weights(self) -> bool:
         return any(member.network.parameters() or len(member.rows) for member in self.members)
 
     @functools.cached_property
@@ -177,7 +196,9 @@ class Model:
         }
         for k, member in enumerate(self.members):
             tensors |= {f"{k}.rows": member.rows, f"{k}.values": member.values}
-            tensors |= {f"{k}.{name}": p.value for name, p in member.network.parameters().items()}
+            tensors |= {
+                f"{k}.{name}": value for name, value in member.network.named_values().items()
+            }
         return tensors
 
 

@@ -17,7 +17,7 @@ class Thresholds(NamedTuple):
     curve: list[list[float]]  # Each row is a threshold, its precision and its recall.
     source: str  # This names the pairs that they were measured on.
     precision: float = 0.9  # Dedupe aims for this, unless it is told another.
-    related: float = 0.0  # Dedupe distrusts the score where the untrained mean's is below this.
+    related: float = 0.0  # Dedupe distrusts the score where the table's mean gives less than this.
     own: bool = False  # The model was trained and measured on the user's own labels.
 
     def has_shown_its_precision(self) -> bool:
@@ -57,14 +57,16 @@ def choose_thresholds(
     source: str,
     floor: float = 0,
     strengths: Callable[[float], Floats] | None = None,
+    usual: float | None = None,
 ) -> Thresholds:
     """same: (P,) bool. Only near-copies reach `nearly_equal`; unrelated texts reach `floor`.
 
-    `strengths(lowest)` gives what dedupe's guard makes of each score.
+    `strengths(lowest)` gives what dedupe's guard makes of each score. If the pairs cannot tell,
+    the yes/no threshold is the `usual` one.
     """
     cautious = min(1.0, max(nearly_equal, floor + 1e-4))
     if len(scores) < 10 or same.all() or not same.any():
-        return Thresholds(UNTRAINED_THRESHOLDS.match, cautious, [], source)
+        return Thresholds(usual or UNTRAINED_THRESHOLDS.match, cautious, [], source)
     cuts = _cuts(scores, same)
     # The right answers are the hits and the rejected non-matches. Up to a constant, that is this:
     right_answers = cuts.hits - (cuts.accepted - cuts.hits)

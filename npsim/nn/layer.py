@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from npsim.errors import UsageError
-from npsim.nn.arrays import Floats, Ints
+from npsim.nn.arrays import Floats, Ints, Tensors
 from npsim.nn.ops import add_rows, take_columns
 
 Saved = Any  # This is whatever a piece's `forward` keeps for its own `backward`.
@@ -43,6 +43,18 @@ class Layer:
 
     def copy(self) -> Self:
         return copy.deepcopy(self)
+
+    def named_values(self) -> Tensors:
+        return {name: parameter.value for name, parameter in self.parameters().items()}
+
+    def load_values(self, weights: Tensors) -> None:
+        """Copy into each parameter the array of its name, if there is one."""
+        for name, value in self.named_values().items():
+            if name not in weights:
+                continue
+            if weights[name].shape != value.shape:
+                raise ValueError(f"{name} has shape {weights[name].shape}, not {value.shape}")
+            value[...] = weights[name]
 
     def flatten(self, dtype: DTypeLike = np.float32) -> tuple[Floats, Floats]:
         """Make the parameters views of one flat array and their gradients views of another."""

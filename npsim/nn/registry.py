@@ -19,6 +19,7 @@ ENCODERS: dict[str, Any] = {
 HEADS: dict[str, Any] = {
     "manhattan": "npsim.nn.heads:Manhattan",
     "cosine": "npsim.nn.heads:Cosine",
+    "contrast": "npsim.nn.contrast:Contrast",
     "align": "npsim.nn.align:Align",
 }
 LOSSES: dict[str, Any] = {

@@ -124,7 +124,7 @@ def _run(cell: Cell) -> dict[str, Any]:
                 data.train,
                 dev=data.dev,
                 avoid=[other.test for other in cell.tests],
-                vectors=cell.vectors,
+                vectors=None if cell.vectors.name == "default" else cell.vectors,
                 seed=cell.seed,
                 threads=1,
                 **options,

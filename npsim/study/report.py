@@ -131,8 +131,7 @@ def _main(figures: Figures) -> Iterator[str]:
         )
     if any(cell["experiment"] == "presets" and cell.get("untrained") for cell in figures["cells"]):
         yield _text(
-            "† With at least one seed, training did not beat the untrained mean on dev, so that "
-            "was kept.",
+            "† With at least one seed, training did not beat its start on dev, so that was kept.",
             "note",
         )
 

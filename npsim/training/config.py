@@ -155,9 +155,13 @@ PRESETS = {
         calibrate=True,
     ),
 }
+# These presets start from a pre-trained encoder where they can, and then take smaller steps.
+WHEN_PRETRAINED: dict[str, dict[str, Any]] = {
+    "default": {"lr": 0.006},
+    "best": {"lr": 0.002, "vector_lr": 0.006, "dropout": 0.15, "averaging": 0.55},
+}
 DISTILL = TrainConfig(
     head="cosine",
-    hidden=64,
     lr=0.005,
     vector_lr=0.025,
     decay=1.0,

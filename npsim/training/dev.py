@@ -13,7 +13,7 @@ from npsim.retrieval.ranking import rank_answers
 from npsim.tables.pairs import Pairs
 
 FEWEST_TO_JUDGE = 20  # with fewer dev pairs, no gain can be told from noise
-# `dedupe --borderline` lists only pairs to which the untrained model gives a high score. Among
+# `dedupe --borderline` lists only pairs to which the rival gives a high score. Among
 # those its score tells little, so even a worse model can beat it, unless the pairs are many. Pairs
 # count as picked in this way if nine in ten reach this cosine.
 PICKED_COSINE, FEWEST_IF_PICKED = 0.7, 200
@@ -64,7 +64,7 @@ class Dev:
         )
 
     def unrelated(self, model: Model, plain: Model) -> float:
-        """The highest raw score of random dev texts that the untrained model takes as unrelated.
+        """The highest raw score of random dev texts that the `plain` model takes as unrelated.
 
         Labelled pairs are mostly related, but nearly all the pairs that dedupe meets are not.
         """
@@ -89,7 +89,7 @@ class Dev:
         return {"pearson": pearson, "auc": auc}[self.metric](values, labels)
 
     def too_few(self, rival: Outcome) -> str:
-        """Why these pairs cannot show a gain over the untrained model, if they cannot."""
+        """Why these pairs cannot show a gain over the rival, if they cannot."""
         count = len(self.pairs)
         if count < FEWEST_TO_JUDGE:
             return f"{count} dev pairs are too few to tell"

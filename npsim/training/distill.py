@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from npsim.errors import NpsimError, UsageError
-from npsim.model.builtin import base_model
+from npsim.model.builtin import built_in
 from npsim.model.model import Model, Trained
 from npsim.model.thresholds import Thresholds
 from npsim.nn.arrays import Floats
@@ -18,11 +18,13 @@ from npsim.runtime.threads import one_blas_thread, thread_count
 from npsim.tables.layout import take_layout
 from npsim.tables.overwriting import writes
 from npsim.tables.texts import TextSource
+from npsim.text.vectors import default_vectors
 from npsim.training import teachers
 from npsim.training.checkpoints import Checkpoints, saved
 from npsim.training.config import DISTILL, DISTILL_SETTINGS, MOST_TEXTS, override
 from npsim.training.imitation import JUDGED_NEIGHBOURS, HeldOut, Imitation
 from npsim.training.loop import Fit, fit_epochs
+from npsim.training.starts import can_start_from, pretrained_members, shape_of
 from npsim.training.teachers import Teacher
 
 FEWEST_TEXTS = 100
@@ -30,7 +32,7 @@ MOST_HELD_OUT, JUDGED_TEXTS = 500, 5000
 COMPARED_TEXTS = 2500  # All pairs of so many texts set the thresholds.
 LONGEST = 2000  # Only so many characters of a text are learned from, which bounds a batch's memory.
 # A run sees this many examples, or fewer if the mean text is longer than usual.
-EXAMPLES, USUAL_CHARACTERS = 64_000, 200
+EXAMPLES, USUAL_CHARACTERS = 128_000, 200
 FEWEST_EPOCHS, MOST_EPOCHS = 2, 30
 
 log = logging.getLogger("npsim")
@@ -80,7 +82,7 @@ def distill(
     log.info(f"Learning {name} on {len(chosen) - held:,} texts, with {held:,} more held out.")
 
     # The start
-    base = base_model()
+    base = built_in("base")
     before = judge.measure(judge.run(base.ensemble, base.tokenize(judge.texts), threads))
     if before < 2 * judge.chance:
         raise NpsimError(
@@ -89,7 +91,12 @@ def distill(
         )
     if options.get("epochs") is None:
         config = dataclasses.replace(config, epochs=_usual_epochs(chosen))
-    members = [Trained.fresh(config, base.vectors, (config.seed, 0))]
+    if can_start_from(base, options):
+        config = dataclasses.replace(config, **shape_of(base))
+        table, members = base.vectors, pretrained_members(base, config)
+    else:
+        table = default_vectors()
+        members = [Trained.fresh(config, table, (config.seed, 0))]
 
     def finished(fit: Fit) -> Model:
         provenance: dict[str, Any] = {
@@ -97,7 +104,7 @@ def distill(
             "agreement": {"before": before, "after": fit.score},
         }
         provenance |= config.provenance()
-        model = Model(config.spec(), base.vectors, fit.members, provenance=provenance)
+        model = Model(config.spec(), table, fit.members, provenance=provenance)
         thresholds = _carried_over(base, model, chosen[:COMPARED_TEXTS])
         return dataclasses.replace(model, thresholds=thresholds, history=fit.history)
 
@@ -105,7 +112,7 @@ def distill(
     with one_blas_thread, Checkpoints(output) as checkpoints:
         start = base.encode(chosen[held:], threads)
         objective = Imitation(chosen[held:], vectors[held:], start, config.seed, threads)
-        for fit in fit_epochs(members, base.vectors, objective, judge, config, threads):
+        for fit in fit_epochs(members, table, objective, judge, config, threads):
             checkpoints.offer(functools.partial(finished, fit))
 
         log.info(
@@ -114,7 +121,7 @@ def distill(
         )
         if fit.score <= before:
             checkpoints.discard_partial()
-            raise NpsimError("The untrained model is as near to this teacher, so none was saved.")
+            raise NpsimError("`base` is as near to this teacher, so none was saved.")
         model = finished(fit)
         log.info(f"Thresholds: {model.thresholds.describe()}.")
         model = saved(model, output, overwrite)

@@ -50,7 +50,8 @@ class Finisher:
         """The best epoch's model, or the rival if training had to show a gain and has not."""
         dev, rival, config = self.dev, self.rival, self.config
         outcome = dev.run(rival.ensemble, rival.tokenize(dev.texts), threads)
-        scores = f"dev {dev.metric} {shown(fit.score)}, untrained {shown(dev.measure(outcome))}"
+        name = rival.origin or "mean"
+        scores = f"dev {dev.metric} {shown(fit.score)}, {name} {shown(dev.measure(outcome))}"
         if not competes or dev.beats(fit.outcome, outcome):
             log.info(f"Kept epoch {fit.epoch}: {scores}.")
             if fit.score <= dev.chance:
@@ -59,7 +60,7 @@ class Finisher:
         else:
             log.info(
                 f"Training did not help beyond noise ({dev.too_few(outcome) or scores}), so the "
-                "model is the untrained mean. More pairs may change that."
+                f"model is `{name}`. More pairs may change that."
             )
             used = dataclasses.replace(
                 recalled(rival.spec, rival.provenance),
@@ -84,6 +85,7 @@ class Finisher:
             nearly_equal,
             source=f"{len(dev.pairs):,} dev pairs",
             floor=floor,
+            usual=model.thresholds.match,
             strengths=functools.partial(Guard(model).strengths, *dev.sides(outcome), scores),
         )
         thresholds = chosen._replace(
@@ -93,6 +95,6 @@ class Finisher:
             model,
             thresholds=thresholds,
             label_range=self.label_range,
-            provenance=config.provenance(),
+            provenance=model.provenance | config.provenance(),
             history=fit.history,
         )

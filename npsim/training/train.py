@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from npsim.data.benchmarks import benchmark_name, load_pairs
 from npsim.errors import NpsimError, UsageError
-from npsim.model.builtin import as_model, base_model
+from npsim.model.builtin import BUILT_IN, as_model, built_in, untrained
 from npsim.model.model import Model, Trained
 from npsim.nn.spec import SPEC_FIELDS
 from npsim.reports.figures import check_plot
@@ -18,9 +18,9 @@ from npsim.runtime.threads import one_blas_thread, thread_count
 from npsim.tables.layout import Layout, take_layout
 from npsim.tables.overwriting import writes
 from npsim.tables.pairs import Pairs
-from npsim.text.vectors import Vectors, load_vectors
+from npsim.text.vectors import Vectors, default_vectors, load_vectors
 from npsim.training.checkpoints import Checkpoints, saved
-from npsim.training.config import TrainConfig, override, preset_settings, recalled
+from npsim.training.config import WHEN_PRETRAINED, TrainConfig, override, preset_settings, recalled
 from npsim.training.curves import plot_history
 from npsim.training.dev import FEWEST_TO_JUDGE, Dev
 from npsim.training.finishing import Finisher
@@ -33,8 +33,15 @@ from npsim.training.inputs import (
 )
 from npsim.training.loop import fit_epochs
 from npsim.training.objectives import Objective, objective_for
+from npsim.training.starts import (
+    TABLE_SETTINGS,
+    can_start_from,
+    fine_tuning,
+    pretrained_members,
+    shape_of,
+)
 
-FIXED_BY_A_MODEL = {*SPEC_FIELDS, "ensemble", "unit_vectors", "principal_axes", "retrofit"}
+FIXED_BY_A_MODEL = {*SPEC_FIELDS, *TABLE_SETTINGS, "ensemble"}
 
 log = logging.getLogger("npsim")
 
@@ -85,11 +92,12 @@ def train(
             "A model brings its own vectors: give [[from_model]] or [[vectors]], not both."
         )
     given = None if from_model is None else as_model(from_model)
-    # A trained model goes on as it is. An untrained one only lends its vectors.
+    # A trained model goes on as it is. A built-in one is only where training starts.
     resumed = given if given and given.is_trained else None
     config = _config(preset, resumed, vectors, options)
-    # Unless a certain network was asked for, it must beat a rival: the model with no training.
-    competes = not resumed and preset in (None, "default", "best") and not options.get("encoder")
+    # Unless a certain network was asked for, it must beat a rival: the model that it starts from.
+    preset = preset or "default"
+    competes = not resumed and preset in WHEN_PRETRAINED and not options.get("encoder")
 
     # The data
     tests = tuple(load_pairs(pairs, "test", layout) for pairs in avoid)
@@ -106,11 +114,16 @@ def train(
 
     # The start
     texts = [text for each in stages for text in each.texts()]
-    rival = base_model(given.vectors if given else load_vectors(vectors, texts, max_words))
-    describe_vectors(rival.vectors, stage.texts(), preset)
-    table = rival.vectors if resumed else prepared(rival.vectors, config)
-    seeds = [(config.seed, k) for k in range(config.ensemble)]
-    members = resumed.members if resumed else [Trained.fresh(config, table, seed) for seed in seeds]
+    rival = untrained(load_vectors(vectors, texts, max_words)) if vectors else _rival(given)
+    if resumed:
+        table, members = resumed.vectors, resumed.members
+    elif preset in WHEN_PRETRAINED and can_start_from(rival, options):
+        config = dataclasses.replace(fine_tuning(config, preset, options), **shape_of(rival))
+        table, members = rival.vectors, pretrained_members(rival, config)
+    else:
+        table = prepared(default_vectors() if rival.has_weights else rival.vectors, config)
+        members = [Trained.fresh(config, table, (config.seed, k)) for k in range(config.ensemble)]
+    describe_vectors(table, stage.texts(), preset)
 
     # The epochs
     own_labels = data is not None and not benchmark_name(data) and not benchmark_name(dev)
@@ -134,6 +147,15 @@ def train(
     if plot:
         plot_history(model.history, plot)
     return model
+
+
+def _rival(given: Model | None) -> Model:
+    """The built-in model that the given one comes from, or else the mean of its vectors."""
+    if given is None:
+        return built_in("base")
+    if given.has_weights and given.vectors.name in BUILT_IN:
+        return built_in(given.vectors.name)
+    return untrained(given.vectors)
 
 
 def _main_stage(

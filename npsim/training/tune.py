@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npsim.errors import Diverged, NpsimError, UsageError, as_option
-from npsim.model.builtin import as_model
+from npsim.model.builtin import as_model, built_in
 from npsim.model.model import Model
 from npsim.nn.registry import ENCODERS, HEADS
 from npsim.runtime.files import PathLike, is_path
@@ -24,11 +24,18 @@ from npsim.runtime.workers import workers
 from npsim.tables.layout import take_layout
 from npsim.tables.overwriting import writes
 from npsim.text.vectors import load_vectors
-from npsim.training.config import PATH_SETTINGS, TrainConfig, override, preset_settings
+from npsim.training.config import (
+    PATH_SETTINGS,
+    WHEN_PRETRAINED,
+    TrainConfig,
+    override,
+    preset_settings,
+)
 from npsim.training.dev import FEWEST_TO_JUDGE
 from npsim.training.inputs import augmented, training_pairs
 from npsim.training.loop import shown
 from npsim.training.objectives import Objective
+from npsim.training.starts import changed_setting, fine_tuning
 from npsim.training.train import FIXED_BY_A_MODEL, train
 
 log = logging.getLogger("npsim")
@@ -94,6 +101,11 @@ def tune(
     shared = _Shared.of(options | {"data": pairs, "dev": dev, "avoid": avoid[1:], "augment": 0})
 
     held = set(fixed) | (FIXED_BY_A_MODEL if "from_model" in fixed else set())
+    preset = fixed.get("preset", "default")
+    has_own_start = "vectors" in fixed or "from_model" in fixed or preset not in WHEN_PRETRAINED
+    if not (has_own_start or changed_setting(built_in("base"), fixed)):
+        base = fine_tuning(base, preset, fixed)
+        held.add("hidden")  # Another width would lose all that `base` knows.
     count = trials or (None if seconds else 20)
     proposals, again = itertools.tee(itertools.islice(_proposals(base, held, seed), count))
     results, deadline = [], time.monotonic() + (seconds or math.inf)

@@ -23,7 +23,7 @@ def save_again(folder):
 
 
 def save_with_the_default_tokeniser(folder):
-    vectors = npsim.load().vectors
+    vectors = npsim.load("mean").vectors
     narrow = vectors._replace(table=vectors.table[:, :2].copy())
     model = npsim.train(vectors=narrow, encoder="residual", head="manhattan", hidden=2, epochs=1)
     path = folder / "wordpieces.model.xz"
