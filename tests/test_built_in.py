@@ -33,6 +33,7 @@ def test_base_knows_negation_and_keeps_unrelated_negated_texts_apart():
     assert np.mean((paraphrase > copy)[probes["kind"] == "negation"]) >= 0.6
     assert base.score("The shop isn't open today.", "The shop is not open today.") > 0.9
     assert base.score("I can't log in", "I am unable to log in") > base.thresholds.match
+    assert base.score("The app does not work", "The app fails to work") > base.thresholds.match
     assert base.score("The password is incorrect", "The password is wrong") > 0.75
     assert base.score("reset my password", "How do I reset my password?") > 0.8
     assert base.score("👍", "👎") < base.thresholds.match

@@ -8,6 +8,7 @@ import numpy as np
 from npsim.errors import UsageError
 from npsim.nn.arrays import Floats, Ints
 
+USUAL_MATCH = 0.79  # This is the yes/no threshold of the untrained mean.
 FEWEST_TO_TELL = 20  # dev pairs above a threshold, for its precision to mean anything
 
 
@@ -57,7 +58,7 @@ def choose_thresholds(
     source: str,
     floor: float = 0,
     strengths: Callable[[float], Floats] | None = None,
-    usual: float | None = None,
+    usual: float = USUAL_MATCH,
 ) -> Thresholds:
     """same: (P,) bool. Only near-copies reach `nearly_equal`; unrelated texts reach `floor`.
 
@@ -66,7 +67,7 @@ def choose_thresholds(
     """
     cautious = min(1.0, max(nearly_equal, floor + 1e-4))
     if len(scores) < 10 or same.all() or not same.any():
-        return Thresholds(usual or UNTRAINED_THRESHOLDS.match, cautious, [], source)
+        return Thresholds(usual, cautious, [], source)
     cuts = _cuts(scores, same)
     # The right answers are the hits and the rejected non-matches. Up to a constant, that is this:
     right_answers = cuts.hits - (cuts.accepted - cuts.hits)
@@ -103,7 +104,7 @@ def _cuts(scores: Floats, same: Floats) -> _Cuts:
 
 # From `python -m benchmarks.accuracy duplicates`, with its curve thinned.
 UNTRAINED_THRESHOLDS = Thresholds(
-    0.79,
+    USUAL_MATCH,
     0.98,
     [
         [0.9717, 1.0, 0.101],

@@ -10,7 +10,7 @@ import numpy as np
 
 from npsim.errors import NpsimError, UsageError
 from npsim.model.builtin import built_in
-from npsim.model.model import Model, Trained
+from npsim.model.model import Model
 from npsim.model.thresholds import Thresholds
 from npsim.nn.arrays import Floats
 from npsim.runtime.files import PathLike, Source, is_path
@@ -24,7 +24,7 @@ from npsim.training.checkpoints import Checkpoints, saved
 from npsim.training.config import DISTILL, DISTILL_SETTINGS, MOST_TEXTS, override
 from npsim.training.imitation import JUDGED_NEIGHBOURS, HeldOut, Imitation
 from npsim.training.loop import Fit, fit_epochs
-from npsim.training.starts import can_start_from, pretrained_members, shape_of
+from npsim.training.starts import can_start_from, from_pretrained, from_table
 from npsim.training.teachers import Teacher
 
 FEWEST_TEXTS = 100
@@ -92,11 +92,9 @@ def distill(
     if options.get("epochs") is None:
         config = dataclasses.replace(config, epochs=_usual_epochs(chosen))
     if can_start_from(base, options):
-        config = dataclasses.replace(config, **shape_of(base))
-        table, members = base.vectors, pretrained_members(base, config)
+        config, table, members = from_pretrained(base, config)
     else:
-        table = default_vectors()
-        members = [Trained.fresh(config, table, (config.seed, 0))]
+        config, table, members = from_table(default_vectors(), config)
 
     def finished(fit: Fit) -> Model:
         provenance: dict[str, Any] = {

@@ -72,20 +72,20 @@ class Finisher:
         return model
 
     def _set_on_dev(self, model: Model, outcome: Outcome, fit: Fit, config: TrainConfig) -> Model:
-        """`model.thresholds.cautious` comes in as a raw score."""
+        """The thresholds of `model` come in as raw scores."""
         dev = self.dev
         table = fit_calibration(outcome.raw, outcome.labels) if config.calibrate else IDENTITY
         model = dataclasses.replace(model, calibration=table)
         scores = model.calibrate(outcome.raw)
-        raw_limits = np.array([model.thresholds.cautious, dev.unrelated(model, self.rival)])
-        nearly_equal, floor = model.calibrate(raw_limits).tolist()
+        raw = model.thresholds.match, model.thresholds.cautious, dev.unrelated(model, self.rival)
+        usual, nearly_equal, floor = model.calibrate(np.array(raw)).tolist()
         chosen = choose_thresholds(
             scores,
             outcome.labels >= SAME,
             nearly_equal,
             source=f"{len(dev.pairs):,} dev pairs",
             floor=floor,
-            usual=model.thresholds.match,
+            usual=usual,
             strengths=functools.partial(Guard(model).strengths, *dev.sides(outcome), scores),
         )
         thresholds = chosen._replace(

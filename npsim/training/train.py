@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from npsim.data.benchmarks import benchmark_name, load_pairs
 from npsim.errors import NpsimError, UsageError
 from npsim.model.builtin import BUILT_IN, as_model, built_in, untrained
-from npsim.model.model import Model, Trained
+from npsim.model.model import Model
 from npsim.nn.spec import SPEC_FIELDS
 from npsim.reports.figures import check_plot
 from npsim.runtime.files import PathLike, Source, is_path
@@ -37,8 +37,8 @@ from npsim.training.starts import (
     TABLE_SETTINGS,
     can_start_from,
     fine_tuning,
-    pretrained_members,
-    shape_of,
+    from_pretrained,
+    from_table,
 )
 
 FIXED_BY_A_MODEL = {*SPEC_FIELDS, *TABLE_SETTINGS, "ensemble"}
@@ -118,11 +118,10 @@ def train(
     if resumed:
         table, members = resumed.vectors, resumed.members
     elif preset in WHEN_PRETRAINED and can_start_from(rival, options):
-        config = dataclasses.replace(fine_tuning(config, preset, options), **shape_of(rival))
-        table, members = rival.vectors, pretrained_members(rival, config)
+        config, table, members = from_pretrained(rival, fine_tuning(config, preset, options))
     else:
-        table = prepared(default_vectors() if rival.has_weights else rival.vectors, config)
-        members = [Trained.fresh(config, table, (config.seed, k)) for k in range(config.ensemble)]
+        plain = default_vectors() if rival.has_weights else rival.vectors
+        config, table, members = from_table(prepared(plain, config), config)
     describe_vectors(table, stage.texts(), preset)
 
     # The epochs
