@@ -13,12 +13,10 @@ from benchmarks import corpora
 from npsim.data.benchmarks import load_pairs
 from npsim.data.downloads import fetch
 from npsim.jobs.evaluation import term_frequency_cosine
-from npsim.jobs.index import Index
 from npsim.model.guard import Guard
 from npsim.model.metrics import grouped_pearson
 from npsim.model.thresholds import choose_thresholds
 from npsim.study.published import EXAMPLES
-from npsim.tables.texts import Records
 from npsim.text.vectors import load_vectors
 
 SEEDS = range(3)
@@ -119,9 +117,7 @@ def small():
 def translations_found(model, pairs):
     """The share of (English, translation) pairs whose translation finds its English text first."""
     english, translated = map(list, zip(*pairs, strict=True))
-    hits = Index.of(Records(range(len(english)), {"text": english}, {}), model).search(
-        translated, 1
-    )
+    hits = npsim.search(translated, english, model, 1, rank="meaning")
     return np.mean(
         [bool(found) and found[0].text == text for found, text in zip(hits, english, strict=True)]
     )

@@ -184,7 +184,7 @@ def test_search_equals_brute_force(models, corpus, query, k, block):
     model = models["default"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(nearest, "CORPUS_BLOCK", block)
-        hits = model.search(query, corpus, k)
+        hits = model.search(query, corpus, k, rank="meaning")
     scores = model.score(query, corpus)
     expected = sorted(
         (score for score, text in zip(scores, corpus, strict=True) if text and query), reverse=True
@@ -214,8 +214,13 @@ def test_the_shortlist_finds_what_exact_search_finds(how, rows, texts, compresse
     spliced = [f"{a} {b}" for a, b in rng.choice(texts, (8000, 2))]
     queries, corpus = spliced[:200], spliced[200:]
     model.index(corpus, output="c.index")
-    exact = model.search(queries, corpus, exact=True)
-    assert recall(model.search(queries, "c.index"), exact) >= 0.99
+    exact = model.search(queries, corpus, exact=True, rank="meaning")
+    assert recall(model.search(queries, "c.index", rank="meaning"), exact) >= 0.99
+    found, exact = model.search(queries, "c.index"), model.search(queries, corpus, exact=True)
+    shared = [
+        {hit.row for hit in a} & {hit.row for hit in b} for a, b in zip(found, exact, strict=True)
+    ]
+    assert np.mean(list(map(len, shared))) >= 9.8
 
 
 def test_the_shortlist_finds_the_duplicates_that_exact_dedupe_finds(models, texts, compressed):

@@ -62,6 +62,11 @@ as_json = click.option(
 threads = click.option("--threads", type=click.IntRange(1), help="Default: every core.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
 exact = click.option("--exact", is_flag=True, help="Score every pair, however large the job.")
+rank = click.option(
+    "--rank",
+    type=click.Choice(["both", "meaning", "words"]),
+    help="What orders the rows. Default: both, or meaning for an index of format 1.",
+)
 escape = click.option(
     "--escape/--no-escape",
     default=True,

@@ -123,7 +123,7 @@ def tune(data: str, output: str | None, as_json: bool, **settings: Any) -> None:
     help="Also measure search among these texts, and its false answers.",
 )
 @options.column("--corpus-column", "The corpus's column of text.")
-@options.together(options.threads, options.as_json, options.labels, options.layout)
+@options.together(options.rank, options.threads, options.as_json, options.labels, options.layout)
 def evaluate(data: str, model: str | None, as_json: bool, **more: Any) -> None:
     """Measure a model on labelled pairs, beside some baselines.
 

@@ -118,8 +118,14 @@ def index(file: str, model: str | None, output: str, as_json: bool, **more: Any)
     metavar="X|auto",
     help="Below this score is no match. auto: the model's yes/no threshold.",
 )
+@click.option(
+    "--skip-self",
+    is_flag=True,
+    help="A query does not find its own row. With no queries, each row of the corpus is one.",
+)
 @options.column("--query-column", "The queries' column of text.")
 @options.together(
+    options.rank,
     options.model,
     options.output(TABLE),
     options.escape,
@@ -133,10 +139,11 @@ def search(
     query: str | None, queries: str | None, output: str | None, as_json: bool, **more: Any
 ) -> None:
     """Find the texts in a corpus that are most like a query."""
-    if (query is None) == (queries is None):
-        raise click.UsageError("Give one QUERY in quotes, or --queries FILE.")
-    results = npsim.search_file(queries or [query], output=output, **more)
-    if queries or output:
+    given = [asked for asked in (queries, query) if asked is not None]
+    if len(given) != 1 and (given or not more["skip_self"]):
+        raise click.UsageError("Give one QUERY in quotes, or --queries FILE, or --skip-self.")
+    results = npsim.search_file(queries if query is None else [query], output=output, **more)
+    if query is None or output:
         return show_results(results, output, as_json)
     from npsim.tables.output import with_added
 

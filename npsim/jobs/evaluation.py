@@ -7,24 +7,27 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from npsim.data.benchmarks import load_pairs
 from npsim.errors import NpsimError, UsageError
+from npsim.jobs.index import Index, Search
 from npsim.model import metrics
 from npsim.model.builtin import BUILT_IN, as_model, built_in, is_built_in, untrained
 from npsim.model.model import Model
 from npsim.model.thresholds import choose_thresholds
 from npsim.nn.arrays import Floats, Ints
-from npsim.retrieval.ranking import Ranked, rank_answers
+from npsim.retrieval.ranking import DEPTH, rank_answers
+from npsim.runtime.chunks import chunks
 from npsim.runtime.files import PathLike, Source
 from npsim.runtime.threads import thread_count
 from npsim.tables.layout import Layout
 from npsim.tables.pairs import Pairs
-from npsim.tables.texts import second_source
+from npsim.tables.texts import Records, as_records, second_source
 from npsim.text.vectors import coverage
+from npsim.text.words import split
 
 RECALL_AT = (1, 5, 10)
 
@@ -69,6 +72,7 @@ def evaluate(
     *,
     corpus: Source = None,
     corpus_column: Any = None,
+    rank: str | None = None,
     hardest: int = 0,
     baselines: bool = True,
     label_range: tuple[float, float] | None = None,
@@ -79,6 +83,7 @@ def evaluate(
 
     With matching pairs only, or with a `corpus`, also measure search: the first text of each
     matching pair is a query, and its partner competes with the other partners and the corpus.
+    They are ranked as `search` would with the same `rank`.
     """
     if hardest < 0:
         raise UsageError(f"hardest must be at least 0, not {hardest}.")
@@ -88,20 +93,19 @@ def evaluate(
     log.info(f"{pairs.name}: {pairs.describe()}.")
     if (known := coverage(model.vectors, pairs.texts())).unknown:
         log.info(f"Vectors: {model.vectors.name}; {known.describe()}.")
-    others = (
-        None
-        if corpus is None
-        else list(second_source(corpus, corpus_column, "corpus_column").texts())
-    )
+    others = None
+    if corpus is not None:
+        others = second_source(corpus, corpus_column, "corpus_column").records()
+    task = _search_task(pairs, others, Search(DEPTH, rank=rank))
     result = Evaluation(pairs.name, len(pairs), pairs.range, model.thresholds.match)
 
     scores = model.score(pairs.a, pairs.b, threads)
-    for measure, count in _measures(model, scores, pairs, others, threads):
+    for measure, count in _measures(model, scores, pairs, task, threads):
         for name, value in measure(np.arange(count)).items():
             setattr(result, name, _defined(value))
         result.intervals |= _intervals(measure, count)
     if baselines:
-        result.baselines = _baselines(model, pairs, others, threads)
+        result.baselines = _baselines(model, pairs, task, threads)
     if pairs.kind != "matching" and result.pearson is None:
         result.notes.append(
             "Correlations are undefined: all the "
@@ -166,11 +170,40 @@ def _on_known_scale(pairs: Pairs, known: tuple[float, float] | None) -> Pairs:
     return dataclasses.replace(pairs, range=known) if fits else pairs
 
 
+class _Task(NamedTuple):
+    """Queries that should each find one row of a corpus."""
+
+    queries: Records
+    corpus: Records  # Its texts are distinct.
+    answers: Ints
+    wish: Search
+
+
+def _search_task(pairs: Pairs, others: Records | None, wish: Search) -> _Task | None:
+    if pairs.kind != "matching" and others is None:
+        return None
+    matches = pairs.take(pairs.same)
+    if not len(matches):
+        raise NpsimError(f"{pairs.name} has no matching pairs to search with.")
+    others = others or as_records([])
+    # An answer that the corpus lacks joins it, in its longest column.
+    longest = max(others.columns, key=lambda column: sum(map(len, column)))
+    columns = [
+        column + (matches.b if column is longest else [""] * len(matches))
+        for column in others.columns
+    ]
+    keys = np.concatenate([split(chunk, True).keys for chunk in chunks(others.texts + matches.b)])
+    _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+    fields = {str(k): [column[row] for row in first] for k, column in enumerate(columns)}
+    corpus = Records(range(len(first)), fields, {})
+    return _Task(as_records(matches.a), corpus, place[len(others) :], wish)
+
+
 def _measures(
     model: Model,
     scores: Floats,
     pairs: Pairs,
-    corpus: list[str] | None,
+    task: _Task | None,
     threads: int,
     threshold: float | None = None,
 ) -> list[tuple[Measure, int]]:
@@ -178,14 +211,8 @@ def _measures(
     found = []
     if pairs.kind != "matching":
         found.append((_agreement(scores, pairs, threshold or model.thresholds.match), len(pairs)))
-    if pairs.kind == "matching" or corpus is not None:
-        matches = pairs.take(pairs.same)
-        if not len(matches):
-            raise NpsimError(f"{pairs.name} has no matching pairs to search with.")
-        queries = model.embed(matches.a, threads)
-        answers = model.embed(matches.b + (corpus or []), threads)
-        ranked = rank_answers(model.ensemble, queries, answers, threads)
-        found.append((_retrieval(model, ranked), len(matches)))
+    if task:
+        found.append((_retrieval(model, task, threads), len(task.queries)))
     return found
 
 
@@ -208,17 +235,19 @@ def _agreement(scores: Floats, pairs: Pairs, threshold: float) -> Measure:
     return measure
 
 
-def _retrieval(model: Model, ranked: Ranked) -> Measure:
-    right, wrong = (
-        model.calibrate(raw) >= model.thresholds.match for raw in (ranked.right, ranked.best_wrong)
+def _retrieval(model: Model, task: _Task, threads: int) -> Measure:
+    index = Index.of(task.corpus, model, threads)
+    ranked, strict = (
+        rank_answers(index.order(task.queries, wish, threads), task.answers, threads)
+        for wish in (task.wish, dataclasses.replace(task.wish, threshold="auto"))
     )
     per_query = {"mrr": 1 / ranked.rank} | {f"recall_at_{k}": ranked.rank <= k for k in RECALL_AT}
-    per_query |= {"answered": right & (ranked.rank == 1), "false_answers": wrong}
+    per_query |= {"answered": strict.rank == 1, "false_answers": strict.best_wrong > -np.inf}
     return lambda rows: {name: float(values[rows].mean()) for name, values in per_query.items()}
 
 
 def _baselines(
-    model: Model, pairs: Pairs, corpus: list[str] | None, threads: int
+    model: Model, pairs: Pairs, task: _Task | None, threads: int
 ) -> dict[str, dict[str, float | None]]:
     def own_threshold(scores: Floats) -> float:
         return choose_thresholds(scores, pairs.same, 1, "").match
@@ -233,9 +262,7 @@ def _baselines(
     found = {}
     for name, rival in _rivals(model).items():
         scores = rival.score(pairs.a, pairs.b, threads)
-        found[name] = values(
-            _measures(rival, scores, pairs, corpus, threads, own_threshold(scores))
-        )
+        found[name] = values(_measures(rival, scores, pairs, task, threads, own_threshold(scores)))
     if pairs.kind != "matching":
         scores = term_frequency_cosine(pairs.a, pairs.b)
         found["term-frequency cosine"] = values(

@@ -1,6 +1,7 @@
 """An index: records that have been embedded once, to be searched many times."""
 
 import dataclasses
+import functools
 import itertools
 import json
 import math
@@ -15,15 +16,18 @@ from npsim.model import storage
 from npsim.model.builtin import BUILT_IN, built_in, is_built_in
 from npsim.model.model import Model
 from npsim.model.thresholds import check_threshold
+from npsim.nn.arrays import Floats, Ints
 from npsim.nn.inference import Embedded
-from npsim.retrieval.nearest import nearest, scores_every_pair, shortlisted
+from npsim.nn.ops import unit_forward
+from npsim.retrieval.hybrid import Hybrid, WordIndex
+from npsim.retrieval.nearest import Order, nearest, scores_every_pair, shortlisted
 from npsim.retrieval.shortlist import COMPRESSED_ROWS, Shortlist, can_use_faiss
 from npsim.runtime.files import PathLike, Source
 from npsim.runtime.threads import thread_count
 from npsim.tables.table import plain_value
-from npsim.tables.texts import Records
-from npsim.text.inputs import as_texts
+from npsim.tables.texts import Records, as_records
 
+RANKINGS = ("both", "meaning", "words")
 CANDIDATES_AT_ONCE = 2_000_000  # This bounds the memory that a large k needs.
 
 
@@ -34,6 +38,27 @@ class Hit(NamedTuple):
     score: float
 
 
+@dataclass(frozen=True)
+class Search:
+    """What a user asks of a search, apart from the queries."""
+
+    k: int = 10
+    threshold: Any = None  # This is a score, or "auto" for the model's yes/no threshold.
+    rank: str | None = None  # None leaves it to the index.
+    exact: bool = False
+
+    def __post_init__(self) -> None:
+        if self.k < 1:
+            raise UsageError(f"k must be at least 1, not {self.k}.")
+        if self.rank not in (None, *RANKINGS):
+            raise UsageError(f"rank must be one of {', '.join(RANKINGS)}, not {self.rank!r}.")
+        if self.threshold != "auto":
+            object.__setattr__(self, "threshold", check_threshold(self.threshold or 0))
+
+    def lowest_score(self, model: Model) -> float:
+        return model.thresholds.match if self.threshold == "auto" else self.threshold
+
+
 @dataclass(eq=False, repr=False)
 class Index:
     """A corpus embedded by one model. Get one from `model.index`."""
@@ -41,11 +66,15 @@ class Index:
     model: Model
     records: Records
     embedded: Embedded
+    by_column: Floats | None = None  # With several columns of text, it has their `column_means`.
     shortlist: Shortlist | None = None
+    rank: str = "both"  # A search goes by this, unless it is told otherwise.
 
     @classmethod
     def of(cls, records: Records, model: Model, threads: int | None = None) -> "Index":
-        return cls(model, records, model.embed(records.texts, threads))
+        embedded = model.embed(records.texts, threads)
+        by_column = column_means(records, model, threads) if len(records.columns) > 1 else None
+        return cls(model, records, embedded, by_column)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -63,6 +92,11 @@ class Index:
         """The corpus's other columns, such as an FAQ's answers."""
         return self.records.other_fields
 
+    @functools.cached_property
+    def words(self) -> WordIndex:
+        """Counting words is quick, so an index's file does not hold them."""
+        return WordIndex(self.records.columns)
+
     def search(
         self,
         queries: Source,
@@ -70,33 +104,74 @@ class Index:
         threshold: Any = None,
         exact: bool = False,
         threads: int | None = None,
+        *,
+        rank: str | None = None,
+        skip_self: bool = False,
     ) -> Any:
         """See `npsim.search`."""
-        check_search(k, threshold)
-        floor = lowest_score(self.model, threshold)
-        hits = list(self.hits(as_texts(queries), k, floor, exact, thread_count(threads)))
+        wish = Search(k, threshold, rank, exact)
+        asked = self.records if queries is None and skip_self else as_records(queries)
+        hits = list(self.hits(asked, wish, skip_self, thread_count(threads)))
         return hits[0] if isinstance(queries, str) else hits
 
     def hits(
-        self, queries: list[str], k: int, floor: float, exact: bool, threads: int
+        self, queries: Records, wish: Search, skip_self: bool, threads: int
     ) -> Iterator[list[Hit]]:
         """Each query's hits, found for a block of queries at a time."""
-        ensemble = self.model.ensemble
-        asked = self.model.embed(queries, threads)
-        shortlist = None if exact else self._shortlist_for(len(asked), k, threads)
-        per_query = min(shortlisted(ensemble, k) if shortlist else k, len(self))
+        k, ensemble = wish.k + skip_self, self.model.ensemble
+        order = self.order(queries, dataclasses.replace(wish, k=k), threads)
+        own_rows = self._own_rows(queries) if skip_self else np.full(len(queries), -1)
+        per_query = min(shortlisted(ensemble, k) if order.shortlist else k, len(self))
         size = max(1, CANDIDATES_AT_ONCE // max(per_query, 1))
-        for first in range(0, len(asked), size):
-            block = asked.take(np.arange(first, min(first + size, len(asked))))
-            rows, raw = nearest(ensemble, block, self.embedded, k, threads, shortlist)
-            scores = self.model.calibrate(raw)
-            found = (rows >= 0) & (scores >= floor)
+        for first in range(0, len(queries), size):
+            asked = np.arange(first, min(first + size, len(queries)))
+            rows = nearest(order, asked, k, threads).rows
+            scores = self.model.calibrate(order.raw(asked, rows))
+            found = (rows >= 0) & (rows != own_rows[asked, None])
+            found &= found.cumsum(axis=1) <= wish.k
             kept = rows[found].tolist()
             ids = map(plain_value, map(self.ids.__getitem__, kept))
             texts = map(self.texts.__getitem__, kept)
             hits = map(Hit._make, zip(kept, ids, texts, scores[found].tolist(), strict=True))
             for count in found.sum(axis=1).tolist():
                 yield list(itertools.islice(hits, count))
+
+    def order(self, queries: Records, wish: Search, threads: int) -> Order:
+        """How this index ranks its rows for some queries."""
+        model, rank = self.model, wish.rank or self.rank
+        asked = model.embed(queries.texts, threads)
+        shortlist = None if wish.exact else self._shortlist_for(len(asked), wish.k, threads)
+        floor = wish.lowest_score(model)
+        passes = (lambda raw: model.calibrate(raw) >= floor) if floor else None
+        plain = model.ensemble, asked, self.embedded, shortlist, passes
+        if rank == "meaning":
+            return Order(*plain)
+        by_column = None
+        if self.by_column is not None:
+            by_column = column_means(queries, model, threads), self.by_column
+        return Hybrid(
+            *plain,
+            uses_meaning=rank == "both",
+            by_column=by_column,
+            words=self.words,
+            terms=self.words.weigh(queries.columns),
+        )
+
+    def _own_rows(self, queries: Records) -> Ints:
+        """A query's own row has its text, and also its id if several have that text."""
+        by_text, by_both = self._rows_by_text
+        asked = zip(queries.texts, map(str, queries.ids), strict=True)
+        return np.array([by_both.get(both, by_text.get(both[0], -1)) for both in asked], np.int64)
+
+    @functools.cached_property
+    def _rows_by_text(self) -> tuple[dict[str, int], dict[tuple[str, str], int]]:
+        """The first row of each text, and each later row of it under its text and id."""
+        first_rows: dict[str, int] = {}
+        later_rows = {}
+        for row, text in enumerate(self.texts):
+            if first_rows.setdefault(text, row) != row:
+                later_rows[text, str(self.ids[row])] = row
+        return first_rows, later_rows
 
     def _shortlist_for(self, queries: int, k: int, threads: int) -> Shortlist | None:
         """A shortlist gains nothing for a small job, or if it would list the whole corpus."""
@@ -117,17 +192,26 @@ class Index:
     def save(self, path: PathLike) -> None:
         ids = list(map(plain_value, self.ids))
         others = {name: list(map(plain_value, cells)) for name, cells in self.others.items()}
-        rows = json.dumps([self.texts, ids, others], ensure_ascii=False, default=str)
+        rows = json.dumps([self.records.text_fields, ids, others], ensure_ascii=False, default=str)
         tensors = {"rows": storage.text_tensor(rows)}
         tensors |= {f"vectors.{k}": vectors for k, vectors in enumerate(self.embedded.vectors)}
+        if self.by_column is not None:
+            tensors["by_column"] = self.by_column
         if self.shortlist:
             tensors |= self.shortlist.tensors()
         record = {
             "model": self.model.fingerprint,
             "text_rules": self.model.vectors.tokenizer.rules,
             "built_in": is_built_in(self.model),
+            "rank": self.rank,
         }
         storage.write(path, "index", record, tensors)
+
+
+def column_means(records: Records, model: Model, threads: int | None) -> Floats:
+    """Each column is encoded by itself, so that a title is not drowned by a long description."""
+    vectors = (unit_forward(model.encode(column, threads))[0] for column in records.columns)
+    return unit_forward(functools.reduce(np.add, vectors))[0]
 
 
 def load_index(path: PathLike, model: Model | None) -> Index:
@@ -144,24 +228,16 @@ def load_index(path: PathLike, model: Model | None) -> Index:
             # Queries must be read as the corpus was.
             vectors_then = model.vectors.with_rules(record["text_rules"])
             model = dataclasses.replace(model, vectors=vectors_then)
-        texts, ids, others = json.loads(storage.tensor_text(tensors["rows"]))
-        vectors = [tensors[f"vectors.{k}"] for k in range(len(model.members))]
-        if any(y.shape != (len(texts), model.ensemble.width) for y in vectors):
-            raise ValueError("its vectors do not fit its texts")
-        if any(len(column) != len(texts) for column in (ids, *others.values())):
+        fields, ids, others = json.loads(storage.tensor_text(tensors["rows"]))
+        if any(len(column) != len(ids) for column in (*fields.values(), *others.values())):
             raise ValueError("its columns differ in length")
-        records = Records(ids, {"text": texts}, others)
+        records = Records(ids, fields, others)
+        vectors = [tensors[f"vectors.{k}"] for k in range(len(model.members))]
+        by_column, width = tensors.get("by_column"), model.ensemble.width
+        fits = by_column is None or by_column.shape == (len(ids), width * len(vectors))
+        if not fits or any(y.shape != (len(ids), width) for y in vectors):
+            raise ValueError("its vectors do not fit its texts")
         has_shortlist = "shortlist" in tensors and can_use_faiss()
         shortlist = Shortlist.from_tensors(tensors, vectors) if has_shortlist else None
-        return Index(model, records, Embedded(model.tokenize(texts), vectors), shortlist)
-
-
-def check_search(k: int, threshold: Any) -> None:
-    if k < 1:
-        raise UsageError(f"k must be at least 1, not {k}.")
-    if threshold != "auto":
-        check_threshold(threshold or 0)
-
-
-def lowest_score(model: Model, threshold: Any) -> float:
-    return model.thresholds.match if threshold == "auto" else check_threshold(threshold or 0)
+        embedded = Embedded(model.tokenize(records.texts), vectors)
+        return Index(model, records, embedded, by_column, shortlist, record["rank"])

@@ -170,7 +170,8 @@ class _Merger:
     def _best(self, block: Ints, among: Ints, shortlist: Shortlist | None) -> Nearest:
         ensemble, embedded = self.model.ensemble, self.embedded
         if shortlist is None:
-            return nearest.exact(ensemble, embedded, block, embedded, among, self.candidates)
+            order = nearest.Order(ensemble, embedded, embedded)
+            return nearest.exact(order, block, among, self.candidates)
         spare = 2 if ensemble.width >= WIDE else 8  # Few columns make rough codes.
         count = spare * self.candidates
         rows = shortlist.candidates(embedded, block, count, self.threads)

@@ -1,11 +1,11 @@
 """`npsim.index`, `npsim.search` and `npsim.search_file`: from users' files to an `Index`."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from npsim.errors import NpsimError, UsageError
-from npsim.jobs.index import Index, check_search, load_index, lowest_score
+from npsim.jobs.index import Index, Search, load_index
 from npsim.model import storage
 from npsim.model.builtin import as_model
 from npsim.model.model import Model
@@ -16,9 +16,11 @@ from npsim.runtime.threads import thread_count
 from npsim.tables.layout import Layout
 from npsim.tables.output import Results, rounded, table_format, with_added
 from npsim.tables.overwriting import writes
-from npsim.tables.texts import TextSource, second_source
+from npsim.tables.texts import Records, TextSource, second_source
 
 QUERY_BATCH = 5000
+
+Batch = tuple[list[Sequence[Any]], Records]  # Some queries: their cells to write, and their texts.
 
 log = logging.getLogger("npsim")
 
@@ -60,6 +62,8 @@ def search(
     k: int = 10,
     *,
     threshold: Any = None,
+    rank: str | None = None,
+    skip_self: bool = False,
     exact: bool = False,
     threads: int | None = None,
     **layout: Any,
@@ -68,11 +72,12 @@ def search(
 
     `corpus` is texts, a file of them, an `Index` or a saved one. Rows that score below `threshold`
     are left out, so an empty list means no match; "auto" is the model's yes/no threshold.
+    `rank` is "both", "meaning" or "words". With `skip_self` a query does not find its own row, and
+    if `queries` is None, each row of the corpus is one.
     """
-    check_search(k, threshold)
-    return _open(corpus, model, Layout.of(layout), threads).search(
-        queries, k, threshold, exact, threads
-    )
+    Search(k, threshold, rank)  # A wrong setting is refused before the corpus is read.
+    opened = _open(corpus, model, Layout.of(layout), threads)
+    return opened.search(queries, k, threshold, exact, threads, rank=rank, skip_self=skip_self)
 
 
 @writes("output")
@@ -86,6 +91,8 @@ def search_file(
     escape: bool = True,
     query_column: Any = None,
     threshold: Any = None,
+    rank: str | None = None,
+    skip_self: bool = False,
     exact: bool = False,
     threads: int | None = None,
     **layout: Any,
@@ -95,28 +102,48 @@ def search_file(
         table_format(output)
     if isinstance(queries, str) and queries == corpus == "-":
         raise UsageError("Only one of the queries and the corpus can be standard input.")
-    check_search(k, threshold)
-    source = second_source(queries, query_column, "query_column")
+    wish = Search(k, threshold, rank, exact)
+    asks_itself = queries is None and skip_self
+    source = None if asks_itself else second_source(queries, query_column, "query_column")
     opened = _open(corpus, model, Layout.of(layout), threads)
-    floor = lowest_score(opened.model, threshold)
     if threshold:
-        log.info(f"Rows that score below {floor:.3f} are no match.")
+        log.info(f"Rows that score below {wish.lowest_score(opened.model):.3f} are no match.")
     added = ["rank", "match_id", "match", *(f"match_{name}" for name in opened.others), "score"]
 
     def rows() -> Iterator[list[Any]]:
-        for batch in progress(chunks(source.table.rows(), QUERY_BATCH), "Searching"):
+        batches = _batches(source) if source else _own_batches(opened.records)
+        for batch, asked in progress(batches, "Searching"):
             if len(batch) == QUERY_BATCH and not exact:
                 opened.prepare(threads)
-            texts = list(map(source.text_of, batch))
-            found = opened.hits(texts, k, floor, exact, thread_count(threads))
-            for (_, cells), hits in zip(batch, found, strict=True):
-                for rank, hit in enumerate(hits, 1):
+            found = opened.hits(asked, wish, skip_self, thread_count(threads))
+            for cells, hits in zip(batch, found, strict=True):
+                for place, hit in enumerate(hits, 1):
                     others = [column[hit.row] for column in opened.others.values()]
-                    yield [*cells, rank, opened.ids[hit.row], hit.text, *others, rounded(hit.score)]
+                    match = [opened.ids[hit.row], hit.text, *others]
+                    yield [*cells, place, *match, rounded(hit.score)]
                 if not hits:
                     yield [*cells, *[None] * len(added)]
 
-    results = Results(with_added(source.table.columns, added), rows, source.table.schema)
+    if source:
+        results = Results(with_added(source.table.columns, added), rows, source.table.schema)
+    else:
+        results = Results(with_added([], ["id", *opened.records.text_fields, *added]), rows)
     if output:
         results.write(output, escape)
     return results
+
+
+def _batches(source: TextSource) -> Iterator[Batch]:
+    for rows in chunks(enumerate(source.table.rows(), 1), QUERY_BATCH):
+        column = source.id_column
+        ids = [count if column is None else cells[column] for count, (_, cells) in rows]
+        fields = source.fields_of([row for _, row in rows])
+        yield [cells for _, (_, cells) in rows], Records(ids, fields, {})
+
+
+def _own_batches(corpus: Records) -> Iterator[Batch]:
+    for first in range(0, len(corpus), QUERY_BATCH):
+        rows = slice(first, first + QUERY_BATCH)
+        fields = {name: column[rows] for name, column in corpus.text_fields.items()}
+        asked = Records(corpus.ids[rows], fields, {})
+        yield list(zip(asked.ids, *asked.columns, strict=True)), asked

@@ -1,9 +1,12 @@
-"""Bring the record of an older file up to the current format. Its arrays stay as they are.
+"""Bring the record of an older file up to the current format. Its weights stay as they are.
 
 Each step names its own fields, so that it goes on working however the rest of npsim changes.
 """
 
+import json
 from typing import Any
+
+import numpy as np
 
 from npsim.nn.arrays import Tensors
 
@@ -14,9 +17,15 @@ def upgraded(record: Record, what: str, format: int, tensors: Tensors) -> Record
     """`what` is "model" or "index"."""
     if format == 1:
         record = record | {"text_rules": 1}  # There was only one version of the rules.
-        if what == "model":
-            record = _model_1_to_2(record, tensors)
+        record = (_model_1_to_2 if what == "model" else _index_1_to_2)(record, tensors)
     return record
+
+
+def _index_1_to_2(record: Record, tensors: Tensors) -> Record:
+    """Format 1 ranked by meaning, and had one list of texts where there are now named columns."""
+    texts, *rest = json.loads(tensors["rows"].tobytes().decode(errors="surrogatepass"))
+    tensors["rows"] = np.frombuffer(json.dumps([{"text": texts}, *rest]).encode(), np.uint8)
+    return record | {"rank": "meaning"}
 
 
 def _model_1_to_2(record: Record, tensors: Tensors) -> Record:

@@ -1,5 +1,7 @@
 """Find each query's best rows. Small jobs score every pair; large ones rescore a shortlist."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -59,40 +61,52 @@ def rescore(
     return Nearest(rows, raw)
 
 
-def exact(
-    ensemble: Ensemble, queries: Embedded, asked: Ints, corpus: Embedded, among: Ints, k: int
-) -> Nearest:
+@dataclass
+class Order:
+    """It ranks the rows of a corpus for some queries. This one goes by the head's raw score."""
+
+    ensemble: Ensemble
+    queries: Embedded
+    corpus: Embedded
+    shortlist: Shortlist | None = None  # Without one, every pair is scored.
+    passes: Callable[[Floats], Floats] | None = None  # It says which raw scores may be hits.
+
+    def scored(self, asked: Ints, rows: Ints) -> Nearest:
+        """What each query's rows are ranked by. A row that may not be a hit gets -inf."""
+        raw = self.raw(asked, rows)
+        return Nearest(rows, np.where(self.passes(raw), raw, -np.inf) if self.passes else raw)
+
+    def raw(self, asked: Ints, rows: Ints) -> Floats:
+        return rescore(self.ensemble, self.queries, asked, self.corpus, rows).raw
+
+    def candidates(self, shortlist: Shortlist, asked: Ints, k: int, threads: int) -> Ints:
+        """Distinct rows for each query, among which its best k should be."""
+        found = shortlist.candidates(self.queries, asked, shortlisted(self.ensemble, k), threads)
+        own = shortlist.copies(self.queries, self.corpus)[asked]
+        missed = (own >= 0) & (found != own[:, None]).all(axis=1)
+        found[missed, -1] = own[missed]
+        return found
+
+
+def exact(order: Order, asked: Ints, among: Ints, k: int) -> Nearest:
     best = Nearest(np.zeros((len(asked), 0), np.int64), np.zeros((len(asked), 0), np.float32))
     size = max(CORPUS_BLOCK, k)  # Smaller blocks would sort the best k again and again.
     for first in range(0, len(among), size):
         rows = np.tile(among[first : first + size], (len(asked), 1))
-        best = best_of(k, best, rescore(ensemble, queries, asked, corpus, rows))
+        best = best_of(k, best, order.scored(asked, rows))
     return best
 
 
-def nearest(
-    ensemble: Ensemble,
-    queries: Embedded,
-    corpus: Embedded,
-    k: int,
-    threads: int,
-    shortlist: Shortlist | None = None,
-) -> Nearest:
-    """Exact without a shortlist."""
-    k = min(k, len(corpus))
+def nearest(order: Order, asked: Ints, k: int, threads: int) -> Nearest:
+    """The best k rows for each of the queries that are `asked`."""
+    k = min(k, len(order.corpus))
+    candidates = order.candidates(order.shortlist, asked, k, threads) if order.shortlist else None
 
     def work(first: int) -> Nearest:
-        asked = np.arange(first, min(first + QUERY_BLOCK, len(queries)))
-        if shortlist is None:
-            return exact(ensemble, queries, asked, corpus, np.arange(len(corpus)), k)
-        return best_of(k, rescore(ensemble, queries, asked, corpus, candidates[asked]))
+        block = slice(first, first + QUERY_BLOCK)
+        if candidates is None:
+            return exact(order, asked[block], np.arange(len(order.corpus)), k)
+        return best_of(k, order.scored(asked[block], candidates[block]))
 
-    if shortlist:
-        candidates = shortlist.candidates(
-            queries, np.arange(len(queries)), shortlisted(ensemble, k), threads
-        )
-        own = shortlist.copies(queries, corpus)
-        missed = (own >= 0) & (candidates != own[:, None]).all(axis=1)
-        candidates[missed, -1] = own[missed]
-    parts = run_all(work, range(0, max(len(queries), 1), QUERY_BLOCK), threads)
+    parts = run_all(work, range(0, max(len(asked), 1), QUERY_BLOCK), threads)
     return Nearest(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))

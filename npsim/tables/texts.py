@@ -3,7 +3,7 @@
 import functools
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,10 +43,22 @@ class Records:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def columns(self) -> list[list[str]]:
+        return list(self.text_fields.values())
+
     @functools.cached_property
     def texts(self) -> list[str]:
         """Each record as one text."""
-        return list(map(" ".join, zip(*self.text_fields.values(), strict=True)))
+        if len(self.columns) == 1:
+            return self.columns[0]
+        return list(map(" ".join, zip(*self.columns, strict=True)))
+
+
+def as_records(texts: Any) -> Records:
+    """Texts in memory, numbered from 1."""
+    strings = as_texts(texts)
+    return Records(range(1, len(strings) + 1), {"text": strings}, {})
 
 
 class TextSource:
@@ -77,16 +89,23 @@ class TextSource:
             return cell_text(self.table, number, cells[self.text_columns[0]])
         return cell_text(self.table, number, " ".join(as_text(cells[k]) for k in self.text_columns))
 
+    def fields_of(self, rows: list[Row]) -> dict[str, list[str]]:
+        """The columns of text of some rows, by their names."""
+        table = self.table
+        if len(self.text_columns) > 1:
+            for row in rows:
+                self.text_of(row)  # The limit on length holds for the joined text too.
+        names = with_added([], [table.columns[k] for k in self.text_columns])
+        return {
+            name: [cell_text(table, number, cells[k]) for number, cells in rows]
+            for name, k in zip(names, self.text_columns, strict=True)
+        }
+
     def records(self) -> Records:
         table = self.table
         if self.given is not None:
-            return Records(self.ids(len(self.given)), {"text": self.given}, {})
+            return as_records(self.given)
         rows = list(table.rows())
-        text_names = with_added([], [table.columns[k] for k in self.text_columns])
-        text_fields = {
-            name: [cell_text(table, number, cells[k]) for number, cells in rows]
-            for name, k in zip(text_names, self.text_columns, strict=True)
-        }
         taken = (*self.text_columns, self.id_column)
         spare = [k for k in range(len(table.columns)) if k not in taken]
         spare_names = with_added([], [table.columns[k] for k in spare])
@@ -94,25 +113,35 @@ class TextSource:
             name: [cells[k] for _, cells in rows]
             for name, k in zip(spare_names, spare, strict=True)
         }
-        return Records(self.ids(len(rows)), text_fields, other_fields)
+        ids = row_ids(table, rows, self.id_column, self.layout)
+        return Records(ids or range(1, len(rows) + 1), self.fields_of(rows), other_fields)
 
     def ids(self, count: int) -> Sequence[Any]:
-        """Each row's id, or its number from 1. Beside ids that cannot be used, it is `row 1`."""
-        if self.id_column is None:
-            return range(1, count + 1)
-        ids, seen, name = [], set(), self.table.columns[self.id_column]
-        for number, cells in self.table.rows():
-            key = as_text(cells[self.id_column]).strip()
-            if (not key or key in seen) and is_filled((number, cells)):
-                problem = f"{self.table.place(number)}: the {name} {key!r} is empty or repeated"
-                if self.layout.id_column is not None:
-                    raise NpsimError(f"{problem}. Pass [[id_column=none]] to number the rows.")
-                log.info(f"{problem}, so rows are named by their number, as in `row 1`.")
-                return [f"row {k}" for k in range(1, count + 1)]
-            seen.add(key)
-            ids.append(cells[self.id_column])
-        log.info(f"{self.table.name}: ids from {name}.")
+        """Each row's id, or its number from 1."""
+        return row_ids(self.table, self.table.rows(), self.id_column, self.layout) or range(
+            1, count + 1
+        )
+
+
+def row_ids(table: Table, rows: Iterable[Row], column: int | None, layout: Layout) -> list[Any]:
+    """Each row's id, if a column holds them. Beside ids that cannot be used, it is `row 1`."""
+    if column is None:
+        return []
+    ids, seen, name = [], set(), table.columns[column]
+    problem = ""
+    for number, cells in rows:
+        key = as_text(cells[column]).strip()
+        if not problem and (not key or key in seen) and is_filled((number, cells)):
+            problem = f"{table.place(number)}: the {name} {key!r} is empty or repeated"
+        seen.add(key)
+        ids.append(cells[column])
+    if not problem:
+        log.info(f"{table.name}: ids from {name}.")
         return ids
+    if layout.id_column is not None:
+        raise NpsimError(f"{problem}. Pass [[id_column=none]] to number the rows.")
+    log.info(f"{problem}, so rows are named by their number, as in `row 1`.")
+    return [f"row {k}" for k in range(1, len(ids) + 1)]
 
 
 def second_source(source: Source, column: Any, setting: str) -> TextSource:

@@ -9,7 +9,9 @@ from npsim.model.metrics import auc, bootstrap, bounded, pearson
 from npsim.model.model import Model
 from npsim.nn.arrays import Floats, Ints, Texts
 from npsim.nn.inference import Ensemble
+from npsim.retrieval.nearest import Order, scores_every_pair
 from npsim.retrieval.ranking import rank_answers
+from npsim.retrieval.shortlist import Shortlist
 from npsim.tables.pairs import Pairs
 
 FEWEST_TO_JUDGE = 20  # with fewer dev pairs, no gain can be told from noise
@@ -56,12 +58,15 @@ class Dev:
             return Outcome(bounded(raw), raw, self.labels)
         own_answers, more_answers = np.arange(1, 2 * count, 2), np.arange(2 * count, len(texts))
         answers = np.append(own_answers, more_answers)
+        _, first, place = np.unique(texts.keys[answers], return_index=True, return_inverse=True)
         queries = ensemble.embed(texts.take(np.arange(0, 2 * count, 2)))
-        ranked = rank_answers(ensemble, queries, ensemble.embed(texts.take(answers)), threads)
+        corpus = ensemble.embed(texts.take(answers[first]))
+        is_small = scores_every_pair(ensemble, count * len(corpus))
+        shortlist = None if is_small else Shortlist.of(ensemble, corpus, count, threads)
+        ranked = rank_answers(Order(ensemble, queries, corpus, shortlist), place[:count], threads)
         raw = np.concatenate([ranked.right, ranked.best_wrong])
-        return Outcome(
-            1 / ranked.rank, raw, np.repeat([1.0, 0.0], count), answers[ranked.best_wrong_row]
-        )
+        wrong_answers = answers[first[ranked.best_wrong_row]]
+        return Outcome(1 / ranked.rank, raw, np.repeat([1.0, 0.0], count), wrong_answers)
 
     def unrelated(self, model: Model, plain: Model) -> float:
         """The highest raw score of random dev texts that the `plain` model takes as unrelated.

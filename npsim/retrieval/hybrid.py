@@ -1,0 +1,120 @@
+"""Rank rows by the words that they share with a query, beside their meaning.
+
+    tf(t) = n / (n + 2)                      where n counts term t in a text, as in BM25
+    length = sqrt(Σ idf(t) tf(t)²)
+    words = Σ idf(t)² tf_query(t) tf_row(t) / (length of the query · length of the row)
+
+Only rare words count for much, so short paraphrases are still ranked by their meaning.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from npsim.nn.arrays import Floats, Ints
+from npsim.retrieval.nearest import Nearest, Order
+from npsim.retrieval.postings import Postings, divided, lengths, products, rarity, with_values
+from npsim.retrieval.shortlist import Shortlist
+from npsim.runtime.jit import kernel
+from npsim.text.terms import Counts, is_code, word_counts
+
+SATURATION = 2
+PIVOT = 0.15  # A row's length is drawn this far towards the mean, or long rows would seldom win.
+# One vector says less of a long text than of a short one. So beside the meaning, the words get
+# this weight for each word of the mean row.
+WEIGHT_PER_WORD = 1 / 400
+LEAST_FOR_A_CODE = 0.15  # Vectors cannot tell codes apart, however short the texts are.
+CANDIDATES_PER_HIT, VISITS_PER_TERM = 4, 500
+
+
+class WordIndex:
+    def __init__(self, columns: Sequence[Sequence[str]]) -> None:
+        self.vocabulary: dict[str, int] = {}
+        counts = [word_counts(column, self.vocabulary, grows=True) for column in columns]
+        for each in counts:
+            each.resize(each.shape[0], len(self.vocabulary))
+        sizes = np.array([max(each.sum(), 1) for each in counts])
+        # A word in a short column, such as a title, counts as several.
+        self.emphasis = np.sqrt(sizes.max() / sizes).clip(max=4).tolist()
+        weight = WEIGHT_PER_WORD * sizes.sum() / max(len(columns[0]), 1)
+        codes = np.fromiter(map(is_code, self.vocabulary), bool)
+        self.weights = np.where(codes, max(weight, LEAST_FOR_A_CODE), weight)
+
+        joined = self._joined(counts)
+        self.rarity = rarity(joined)
+        rows = self._weighted(joined)
+        own_lengths = lengths(rows)
+        mean_length = own_lengths.sum() / max(len(own_lengths), 1)
+        self.rows = divided(rows, own_lengths + PIVOT * (mean_length - own_lengths))
+
+    @functools.cached_property
+    def postings(self) -> Postings:
+        return Postings(self.rows, VISITS_PER_TERM)
+
+    def weigh(self, columns: Sequence[Sequence[str]]) -> Counts:
+        """Queries, as terms whose product with `rows` is the formula above, with its weight."""
+        counts = [word_counts(column, self.vocabulary, grows=False) for column in columns]
+        queries = self._weighted(self._joined(counts))
+        queries = divided(queries, lengths(queries))
+        terms = queries.indices
+        return with_values(queries, queries.data * self.rarity[terms] * self.weights[terms])
+
+    def _joined(self, counts: list[Counts]) -> Counts:
+        """Queries with as many columns as the corpus are taken to have the same columns."""
+        emphasis = self.emphasis if len(counts) == len(self.emphasis) else [1] * len(counts)
+        return sum(map(Counts.__mul__, counts[1:], emphasis[1:]), counts[0] * emphasis[0])
+
+    def _weighted(self, counts: Counts) -> Counts:
+        tf = counts.data / (counts.data + SATURATION)
+        return with_values(counts, tf * np.sqrt(self.rarity[counts.indices]))
+
+
+@dataclass(kw_only=True)
+class Hybrid(Order):
+    uses_meaning: bool  # If not, a row must share a word with the query.
+    # For records of several columns, the queries' and the rows' `column_means`. Their cosine then
+    # stands for the meaning.
+    by_column: tuple[Floats, Floats] | None
+    words: WordIndex
+    terms: Counts  # These are the queries, from `words.weigh`.
+
+    def scored(self, asked: Ints, rows: Ints) -> Nearest:
+        real = rows >= 0
+        left, right = asked.repeat(real.sum(axis=1)), rows[real]
+        shared = products(self.terms, left, self.words.rows, right)
+        needs_raw = self.passes or (self.uses_meaning and not self.by_column)
+        raw = self.raw(asked, rows)[real] if needs_raw else shared
+
+        without_meaning = np.where(shared > 0, 0, -np.inf)
+        if not self.uses_meaning:
+            meaning = without_meaning
+        elif self.by_column:
+            meaning = _cosines(self.by_column[0], left, self.by_column[1], right)
+        else:
+            meaning = raw
+        # A text for which the model has no vectors can still be found by its words.
+        values = np.where(meaning == -np.inf, without_meaning, meaning) + shared
+        ranked = np.full(rows.shape, -np.inf, np.float32)
+        ranked[real] = np.where(self.passes(raw), values, -np.inf) if self.passes else values
+        return Nearest(rows, ranked)
+
+    def candidates(self, shortlist: Shortlist, asked: Ints, k: int, threads: int) -> Ints:
+        count = CANDIDATES_PER_HIT * (k + 6)
+        by_words = self.words.postings.candidates(self.terms[asked], count, threads)
+        both = np.sort(np.hstack([super().candidates(shortlist, asked, k, threads), by_words]))
+        both[:, 1:][both[:, 1:] == both[:, :-1]] = -1
+        return both
+
+
+@kernel
+def _cosines(a: Floats, left: Ints, b: Floats, right: Ints) -> Floats:
+    """The rows have length 1. A blank record's is zero, and it gets -inf."""
+    cosines = np.zeros(len(left), a.dtype)
+    for p in range(len(left)):
+        total = a.dtype.type(0)
+        for j in range(a.shape[1]):
+            total += a[left[p], j] * b[right[p], j]
+        cosines[p] = total or -np.inf
+    return cosines

@@ -1,0 +1,139 @@
+"""Rows of weighted terms: their products for chosen pairs, and the rows that share rare terms."""
+
+import numpy as np
+
+from npsim.nn.arrays import Floats, Ints
+from npsim.runtime.jit import kernel
+from npsim.runtime.threads import run_all
+from npsim.text.terms import Counts
+
+QUERY_BLOCK, PAIR_BLOCK = 1024, 100_000
+
+
+def rarity(counts: Counts) -> Floats:
+    """Each term's inverse document frequency, as BM25 has it."""
+    rows_with_term = np.bincount(counts.indices, minlength=counts.shape[1])
+    return np.log((counts.shape[0] + 1) / (rows_with_term + 0.5)).astype(np.float32)
+
+
+def with_values(weights: Counts, values: Floats) -> Counts:
+    """The same entries, with other numbers in them."""
+    return Counts(
+        (values.astype(np.float32, copy=False), weights.indices, weights.indptr), weights.shape
+    )
+
+
+def lengths(weights: Counts) -> Floats:
+    return np.sqrt(with_values(weights, np.square(weights.data)).sum(axis=1))
+
+
+def divided(weights: Counts, divisors: Floats) -> Counts:
+    return with_values(weights, weights.data / divisors.repeat(np.diff(weights.indptr)))
+
+
+def products(a: Counts, left: Ints, b: Counts, right: Ints, threads: int = 1) -> Floats:
+    """a[left] . b[right].  -> (P,)"""
+
+    def work(first: int) -> Floats:
+        pairs = slice(first, first + PAIR_BLOCK)
+        sides = (
+            a.data,
+            a.indices,
+            a.indptr,
+            left[pairs],
+            b.data,
+            b.indices,
+            b.indptr,
+            right[pairs],
+        )
+        return _products(*sides, np.zeros(a.shape[1], np.float32))
+
+    return np.concatenate(run_all(work, range(0, max(len(left), 1), PAIR_BLOCK), threads))
+
+
+@kernel
+def _products(
+    a: Floats,
+    a_terms: Ints,
+    a_starts: Ints,
+    left: Ints,
+    b: Floats,
+    b_terms: Ints,
+    b_starts: Ints,
+    right: Ints,
+    dense: Floats,
+) -> Floats:
+    """A left row is spread out in `dense` once, for all of its pairs that follow each other."""
+    found = np.zeros(len(left), np.float32)
+    for p, row in enumerate(left):
+        if p == 0 or row != left[p - 1]:
+            for n in range(a_starts[row], a_starts[row + 1]):
+                dense[a_terms[n]] = a[n]
+        for n in range(b_starts[right[p]], b_starts[right[p] + 1]):
+            found[p] += dense[b_terms[n]] * b[n]
+        if p + 1 == len(left) or row != left[p + 1]:
+            for n in range(a_starts[row], a_starts[row + 1]):
+                dense[a_terms[n]] = 0
+    return found
+
+
+class Postings:
+    """For each term, the rows that hold it.
+
+    A query looks up its rarest terms, until it has met `visits` rows for each term that it has.
+    So its cost does not grow with the number of rows.
+    """
+
+    def __init__(self, rows: Counts, visits: int) -> None:
+        self.visits = visits
+        self.by_term = rows.T.tocsr()
+        self.sizes = np.diff(self.by_term.indptr)
+
+    def candidates(self, queries: Counts, count: int, threads: int) -> Ints:
+        """The rows with the highest product over each query's rarest terms.
+
+        -> (Q, count), padded with -1
+        """
+
+        def work(first: int) -> Ints:
+            block = queries[first : first + QUERY_BLOCK]
+            kept = _rarest(self.sizes[block.indices], block.indptr, self.visits)
+            rare = with_values(block.copy(), block.data * kept)
+            rare.eliminate_zeros()
+            shared = rare @ self.by_term
+            return _highest(shared.data, shared.indices, shared.indptr, count)
+
+        firsts = range(0, max(queries.shape[0], 1), QUERY_BLOCK)
+        return np.concatenate(run_all(work, firsts, threads))
+
+
+@kernel
+def _rarest(sizes: Ints, starts: Ints, visits: int) -> Floats:
+    """1 for each of a query's terms that it looks up. The rarest of those with rows always is."""
+    kept = np.zeros(len(sizes), np.float32)
+    for q in range(len(starts) - 1):
+        visited, allowed = 0, visits * (starts[q + 1] - starts[q])
+        for n in starts[q] + np.argsort(sizes[starts[q] : starts[q + 1]], kind="mergesort"):
+            if visited and visited + sizes[n] > allowed:
+                break
+            visited += sizes[n]
+            kept[n] = 1
+    return kept
+
+
+@kernel
+def _highest(values: Floats, rows: Ints, starts: Ints, count: int) -> Ints:
+    """Each query's best rows, by insertion into a sorted list. Among equals the earliest wins."""
+    best = np.full((len(starts) - 1, count), -1)
+    best_values = np.empty(count, values.dtype)
+    for q in range(len(starts) - 1):
+        best_values[:] = 0
+        for n in range(starts[q], starts[q + 1]):
+            place = count
+            while place and (values[n], -rows[n]) > (best_values[place - 1], -best[q, place - 1]):
+                if place < count:
+                    best_values[place], best[q, place] = best_values[place - 1], best[q, place - 1]
+                place -= 1
+            if place < count:
+                best_values[place], best[q, place] = values[n], rows[n]
+    return best

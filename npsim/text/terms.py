@@ -1,0 +1,116 @@
+"""Count what texts are spelt with: their words, or their runs of letters."""
+
+import itertools
+import unicodedata
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import regex
+import Stemmer
+from scipy import sparse
+
+from npsim.nn.arrays import Ints, Ragged
+from npsim.runtime.chunks import chunks
+from npsim.runtime.jit import kernel
+from npsim.text.unicode import CURRENT
+from npsim.text.words import split
+
+Counts: TypeAlias = sparse.csr_array  # It has a row for each text, and a column for each term.
+
+GRAM_BITS = 22  # The column of a run of letters is a hash of so many bits.
+GRAM_SIZES = (3, 4)
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# A script without spaces has no words to find, so each of its letters is a part.
+_PART = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.V1)
+_INSIDE_A_WORD = regex.compile(r"\b[-/.']\b|\p{Mn}")
+_NO_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}\0]+")
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+def is_code(term: str) -> bool:
+    """A code is a word of four characters or more that holds a digit."""
+    return len(term) >= 4 and not term.isalpha() and any(map(str.isdigit, term))
+
+
+def terms_of(word: str, stemmer: Stemmer.Stemmer) -> list[str]:
+    """The stems of a word's parts. A code such as `kx-1032` also counts as `kx1032`."""
+    parts = [word] if word.isascii() and word.isalnum() else _PART.findall(word)
+    whole = "".join(parts)
+    return stemmer.stemWords(parts) + [whole] * (len(parts) > 1 and is_code(whole))
+
+
+def word_counts(texts: Sequence[str], vocabulary: dict[str, int], grows: bool) -> Counts:
+    """`vocabulary` has each term's column. If it `grows`, it takes in new terms.
+
+    Otherwise they are left out.
+    """
+    stemmer = Stemmer.Stemmer("english", 0)  # It cannot be shared between threads.
+
+    def columns_of(word: bytes) -> list[int]:
+        terms = terms_of(word.decode(), stemmer)
+        if grows:
+            return [vocabulary.setdefault(term, len(vocabulary)) for term in terms]
+        return [vocabulary[term] for term in terms if term in vocabulary]
+
+    parts = []
+    for chunk in chunks(texts):
+        distinct, words, _ = split(chunk, lower=True)
+        columns = list(map(columns_of, distinct))
+        values = np.fromiter(itertools.chain.from_iterable(columns), np.int64)
+        found = Ragged(values, np.cumsum([0, *map(len, columns)])).take(words.values)
+        parts.append(Ragged(found.values, found.starts[words.starts]))
+    return _counts(parts, len(vocabulary))
+
+
+def plain(texts: Sequence[str]) -> list[str]:
+    """In lower case, with only letters, digits and single spaces. `KX-1032` becomes `kx1032`."""
+    joined = "\0".join(text.replace("\0", " ") for text in texts)
+    joined = unicodedata.normalize("NFD", CURRENT.lower(CURRENT.normalize(joined)))
+    joined = _NO_LETTERS.sub(" ", _INSIDE_A_WORD.sub("", joined))
+    return [text.strip() for text in joined.split("\0")][: len(texts)]
+
+
+def gram_counts(texts: Sequence[str]) -> Counts:
+    """The runs of letters in `plain` texts. A run may begin or end with a space."""
+    parts = []
+    for chunk in chunks(texts):
+        joined = "".join(f" {text} \0" for text in chunk)
+        letters = np.frombuffer(joined.encode("utf-32-le"), np.uint32)
+        parts.append(Ragged(*_grams(letters, len(chunk))))
+    return _counts(parts, 2**GRAM_BITS)
+
+
+@kernel
+def _grams(letters: Ints, texts: int) -> tuple[Ints, Ints]:
+    """Each text ends with a zero.  -> the column of every run, and where each text's runs start"""
+    columns = np.empty(len(GRAM_SIZES) * len(letters), np.int64)
+    starts = np.zeros(texts + 1, np.int64)
+    count = text = 0
+    for first in range(len(letters)):
+        if letters[first] == 0:
+            text += 1
+            starts[text] = count
+        state = np.uint64(0)
+        for size in range(1, max(GRAM_SIZES) + 1):
+            letter = letters[first + size - 1]
+            if letter == 0:
+                break
+            state = (state + np.uint64(letter)) * _MIX
+            state ^= state >> np.uint64(29)
+            if size in GRAM_SIZES:
+                columns[count] = (state * _MIX) >> np.uint64(64 - GRAM_BITS)
+                count += 1
+            if letter == 32 and size > 1:
+                break
+    return columns[:count], starts
+
+
+def _counts(parts: list[Ragged], width: int) -> Counts:
+    """Each run of the parts lists the columns of one text's terms."""
+    columns = np.concatenate([np.zeros(0, np.int32), *(part.values for part in parts)], dtype="i4")
+    starts = np.concatenate([[0], *(part.lengths for part in parts)]).cumsum(dtype="i4")
+    counts = Counts((np.ones(len(columns), np.float32), columns, starts), (len(starts) - 1, width))
+    counts.sum_duplicates()
+    return counts
