@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from npsim.inspection.tracing import trace
     from npsim.jobs.dedupe import dedupe
     from npsim.jobs.evaluation import evaluate
+    from npsim.jobs.labelling import label
+    from npsim.jobs.match import match
     from npsim.jobs.search import index, search, search_file
     from npsim.jobs.streams import embed, score_pairs
     from npsim.onnx.export import export
@@ -37,7 +39,9 @@ __all__ = [
     "export",
     "gradcheck",
     "index",
+    "label",
     "load",
+    "match",
     "register_encoder",
     "register_head",
     "reproduce",
@@ -60,7 +64,9 @@ _HOMES = {
     "export": "onnx.export",
     "gradcheck": "inspection.pieces",
     "index": "jobs.search",
+    "label": "jobs.labelling",
     "load": "api.model",
+    "match": "jobs.match",
     "register_encoder": "inspection.register",
     "register_head": "inspection.register",
     "reproduce": "study.reproduce",

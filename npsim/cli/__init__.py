@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import npsim
-from npsim.cli import learning, training, using
+from npsim.cli import learning, matching, training, using
 from npsim.cli.display import printable
 from npsim.errors import NpsimError, UsageError, as_option
 
@@ -104,6 +104,8 @@ for _command in (
     using.index,
     using.search,
     using.dedupe,
+    matching.match,
+    matching.label,
     training.tune,
     using.export,
     learning.gradcheck,

@@ -79,12 +79,19 @@ preset = click.option(
 )
 id_column = click.option("--id-column", metavar="NAME", help="The column of ids, or `none`.")
 
-layout = together(
-    column("--text-column", "A column of text, by name or number. Give it twice for pairs."),
+table_output = output(
+    "A .csv, .tsv, .jsonl, .json, .xlsx or .parquet file. Default: standard output."
+)
+
+file_layout = together(
     click.option("--separator", metavar="CHAR", help="What separates columns: ; `tab` or `none`."),
     click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
     click.option("--encoding", help="The file's encoding, such as cp1251. Default: detected."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+)
+layout = together(
+    column("--text-column", "A column of text, by name or number. Give it twice for pairs."),
+    file_layout,
 )
 labels = together(
     click.option(

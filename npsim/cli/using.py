@@ -8,15 +8,13 @@ import npsim
 from npsim.cli import options
 from npsim.cli.display import note, say, show_json, show_results, show_saved, show_table
 
-TABLE = "A .csv, .tsv, .jsonl, .json, .xlsx or .parquet file. Default: standard output."
-
 
 @click.command()
 @click.argument("texts", nargs=-1, metavar="[TEXT TEXT]")
 @click.option("--pairs", type=options.PATH, help="A file of pairs, or - for standard input.")
 @options.together(
     options.model,
-    options.output(TABLE),
+    options.table_output,
     options.escape,
     options.threads,
     options.as_json,
@@ -127,7 +125,7 @@ def index(file: str, model: str | None, output: str, as_json: bool, **more: Any)
 @options.together(
     options.rank,
     options.model,
-    options.output(TABLE),
+    options.table_output,
     options.escape,
     options.exact,
     options.threads,
@@ -184,7 +182,7 @@ def search(
 )
 @options.together(
     options.model,
-    options.output(TABLE),
+    options.table_output,
     options.escape,
     options.exact,
     options.threads,

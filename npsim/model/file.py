@@ -30,6 +30,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "label_range": model.label_range,
         "thresholds": model.thresholds._asdict(),
         "provenance": model.provenance,
+        "matcher": model.matcher,
     }
     storage.write(path, "model", record, model.tensors() | {"calibration": model.calibration})
 
@@ -51,6 +52,7 @@ def load_model(path: PathLike) -> Model:
             thresholds=Thresholds(**record["thresholds"]),
             label_range=record["label_range"] and tuple(record["label_range"]),
             provenance=record["provenance"],
+            matcher=record.get("matcher", {}),
         )
 
 

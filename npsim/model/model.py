@@ -79,6 +79,7 @@ class Model:
     thresholds: Thresholds = UNTRAINED_THRESHOLDS
     label_range: tuple[float, float] | None = None
     provenance: dict[str, Any] = field(default_factory=dict)  # This tells how it was made.
+    matcher: dict[str, Any] = field(default_factory=dict)  # `match --save` keeps its rule here.
     history: list[dict[str, Any]] = field(default_factory=list)  # This is not saved.
     saved_to: PathLike | None = None  # This is where `train` put it.
 

@@ -33,7 +33,7 @@ class Columns:
         if given := self.layout.text_columns:
             if count == 2 and len(given) != 2:
                 raise NpsimError(f"Pairs need two columns of text: pass {option}.")
-            return [self._named(name) for name in given]
+            return [self.named(name) for name in given]
         for found in self._candidates(count):
             if len(found) == count:  # In matching pairs the query comes first, wherever it stands.
                 return sorted(found, key=lambda k: k in self._called(SECOND_NAME))
@@ -71,7 +71,7 @@ class Columns:
         """None if the table lists matching pairs only."""
         if self.layout.label_column is not None:
             given = self.layout.label_column
-            return None if given == "none" else self._named(given)
+            return None if given == "none" else self.named(given)
         named = sorted(self._called(LABEL_NAME) - {*texts})
         rest = [k for k in self.filled if k not in texts and not self._is_id(k)]
         numeric = [k for k in rest if self._mostly(k, "number", "yes/no")]
@@ -90,12 +90,12 @@ class Columns:
     def id(self) -> int | None:
         """The column that the user names, or else the likeliest one by its name."""
         if self.layout.id_column is not None:
-            return None if self.layout.id_column == "none" else self._named(self.layout.id_column)
+            return None if self.layout.id_column == "none" else self.named(self.layout.id_column)
         found = [k for k in self.filled if ID_NAME.fullmatch(self.names[k])]
         found.sort(key=lambda k: (self._repeats(k), squeezed(self.names[k]) != "id"))
         return found[0] if found else None
 
-    def _named(self, name: str | int) -> int:
+    def named(self, name: str | int) -> int:
         for spelling in (str, squeezed):
             wanted = spelling(str(name))
             found = [k for k, column in enumerate(self.names) if spelling(column) == wanted]

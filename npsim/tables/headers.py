@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 from npsim.errors import NpsimError
 from npsim.tables.labels import parse_label
-from npsim.tables.layout import ID_NAME, LABEL_NAME, PAIR_NAME, TEXT_NAME, Layout, squeezed
+from npsim.tables.layout import (
+    CATEGORY_NAME,
+    FIELD_NAME,
+    ID_NAME,
+    LABEL_NAME,
+    PAIR_NAME,
+    TEXT_NAME,
+    Layout,
+    squeezed,
+)
 
 TITLE_ROWS = 12
 _CODE = re.compile(r"[!-~]*([\d@]|://)[!-~]*|[\d\W]+([T ][\d\W]+)?([AP]M|Z)?", re.ASCII)
@@ -57,9 +66,12 @@ def signs_of(top: Top, layout: Layout) -> Signs:
 def _known_name(cell: str) -> float:
     """1 for a name that npsim knows, or a half if that name is everyday text too."""
     word = squeezed(cell)
-    if word in _EVERYDAY or (" " in cell and (ID_NAME.fullmatch(cell) or word.endswith("label"))):
+    is_everyday = word in _EVERYDAY or FIELD_NAME.fullmatch(word)
+    if is_everyday or (" " in cell and (ID_NAME.fullmatch(cell) or word.endswith("label"))):
         return 0.5
-    known = any(names.fullmatch(word) for names in (PAIR_NAME, TEXT_NAME, LABEL_NAME))
+    known = any(
+        names.fullmatch(word) for names in (PAIR_NAME, TEXT_NAME, LABEL_NAME, CATEGORY_NAME)
+    )
     return float(known or bool(ID_NAME.fullmatch(cell))) if cell[-1:] not in ".?!:" else 0
 
 

@@ -21,6 +21,11 @@ LABEL_NAME = re.compile(
     r".*label|(gold|similarity|relatedness)?(score|rating)|similarity|relatedness|gold|quality"
     r"|target|(is)?(duplicate|paraphrase|match|same|similar)|sim|y"
 )
+CATEGORY_NAME = re.compile("category|intent")
+FIELD_NAME = re.compile(
+    r"(first|last|given|full|sur|company|product|customer)?name|address|street|city|town|country"
+    r"|zip(code)?|post(al)?code|(tele)?phone|email|company|brand|product|price|year|authors?"
+)
 ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|no|nr|number|key|index|uuid|ref)|[qs]?id|idx|#)[\W_]*\d?|.*[a-z]I[Dd]"
 )

@@ -24,10 +24,13 @@ _LABEL = re.compile("labels?|(is)?duplicate|is(match|same|similar|paraphrase)")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def writes(*keywords: str, beside: str = "") -> Callable[[Function], Function]:
+def writes(
+    *keywords: str, beside: str = "", adds_labels: bool = False
+) -> Callable[[Function], Function]:
     """Mark a public function, whose `keywords` name files to write. Every other path is an input.
 
-    `beside` is the extension of a second file that goes beside the first output.
+    `beside` is the extension of a second file that goes beside the first output. A function that
+    `adds_labels` keeps those that its output already holds.
     """
 
     def decorate(function: Function) -> Function:
@@ -45,7 +48,7 @@ def writes(*keywords: str, beside: str = "") -> Callable[[Function], Function]:
             if beside and outputs and outputs[0].name:
                 outputs.append(outputs[0].with_suffix(beside))
             if outputs:
-                _check(outputs, list(_sources(list(arguments.values()))))
+                _check(outputs, list(_sources(list(arguments.values()))), adds_labels)
             return function(*positional, **named)
 
         return cast(Function, checked)
@@ -62,7 +65,7 @@ def _sources(values: list[Any]) -> Iterator[Any]:
             yield from filter(is_path, value)
 
 
-def _check(outputs: list[Path], inputs: list[Any]) -> None:
+def _check(outputs: list[Path], inputs: list[Any], adds_labels: bool) -> None:
     if len({os.path.realpath(path) for path in outputs}) < len(outputs):
         raise UsageError(f"{outputs[0]} is named twice. Give each output a file of its own.")
     for path in outputs:
@@ -71,7 +74,7 @@ def _check(outputs: list[Path], inputs: list[Any]) -> None:
             continue
         if any(_is_read_from(path, source) for source in filter(is_path, inputs)):
             raise NpsimError(f"{path} is also an input; choose another name for the output.")
-        if _has_own_labels(path, inputs):
+        if not adds_labels and _has_own_labels(path, inputs):
             raise NpsimError(
                 f"{path} holds labels that would be lost. Choose another name, or delete it first."
             )
@@ -94,7 +97,10 @@ def _has_own_labels(path: Path, inputs: list[Any]) -> bool:
         if not any(map(_label_columns, tables)):
             # A borderline file that was edited by hand may be unreadable, and still hold labels.
             with open(path, "rb") as file:
-                return re.search(rb"label.{1,3}model_score", file.read(4096)) is not None
+                return (
+                    re.search(rb"label.{1,3}model_score|left_id.{1,3}right_id", file.read(4096))
+                    is not None
+                )
         try:
             filled = {label for table in tables for label in _labels(table)}
             for source in inputs if filled else []:

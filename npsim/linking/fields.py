@@ -1,0 +1,174 @@
+"""A column's cells, read as what they hold, and how alike the cells of two columns are."""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from npsim.nn.arrays import Floats, Ints, distinct
+from npsim.retrieval.postings import divided, lengths, products, rarity, with_values
+from npsim.text.terms import Counts, gram_counts, plain
+
+SAMPLE = 1000
+MOSTLY = 0.8  # A column is of a kind if this share of its filled cells is.
+PHONE_DIGITS = 7  # Only the last digits are compared, as people leave out area and country codes.
+BLANKS = {"", "na", "nan", "null", "none", "unknown"}  # These are `plain`, so n/a is among them.
+
+_UNIT = r"(?:[^\w\s-]{1,2}|[A-Z]{2,3}\$?|kr|zł)?"
+_AMOUNT = re.compile(rf"{_UNIT}\s?(-?[.,]?\d[\d.,'\s]{{0,24}}?)\s?{_UNIT}")
+_YEAR = re.compile(r"(1[5-9]|20)\d\d(\.0)?")
+_DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{4}")
+_DIGITS = re.compile(r"([\d\s()+/.-]{4,24}?)(?:\.0|\s*(?:x|ext\.?)\s*\d+)?", re.IGNORECASE)
+
+Similarity = Callable[[Ints, Ints], Floats]  # From two arrays of places in `values`, to 0..1.
+
+
+class Field:
+    """One column of one table. All work is done once for each distinct cell."""
+
+    def __init__(self, name: str, cells: Sequence[str]) -> None:
+        places: dict[str, int] = {}
+        self.name = name
+        self.value_of = np.array([places.setdefault(cell, len(places)) for cell in cells], np.int64)
+        self.values = [cell.strip() for cell in places]
+        self.plain = ["" if text in BLANKS else text for text in plain(self.values)]
+        self.is_blank = np.array([not text for text in self.plain], bool)
+        filled = self.value_of[~self.is_blank[self.value_of]]
+        self.sample = [self.values[k] for k in filled[:: 1 + len(filled) // SAMPLE]]
+        self.kind = kind_of(self.sample)
+
+    @functools.cached_property
+    def grams(self) -> Counts:
+        """Each distinct cell's runs of letters. One that repeats counts a little more."""
+        counts = gram_counts(self.plain)
+        return with_values(counts, 1 + np.log(counts.data))
+
+    def mean(self, measure: Callable[[str], float]) -> float:
+        return float(np.mean(list(map(measure, self.sample)))) if self.sample else 0.0
+
+
+def kind_of(cells: list[str]) -> str:
+    """One of `year`, `phone`, `code` (digits of one length, as a zip is), `amount` and `text`."""
+
+    def mostly(test: Callable[[str], object]) -> bool:
+        return sum(bool(test(cell)) for cell in cells) >= MOSTLY * len(cells)
+
+    if not cells or mostly(_DATE.fullmatch):
+        return "text"
+    if mostly(_YEAR.fullmatch):
+        return "year"
+    if mostly(lambda cell: len(digits_of(cell)) >= PHONE_DIGITS):
+        return "phone"
+    usual_length = len(digits_of(sorted(cells, key=len)[len(cells) // 2]))
+    if usual_length >= 4 and mostly(lambda cell: len(digits_of(cell)) == usual_length):
+        return "code"
+    return "amount" if mostly(_AMOUNT.fullmatch) else "text"
+
+
+def digits_of(cell: str) -> str:
+    """The digits of a phone number or the like, or nothing for any other cell."""
+    found = _DIGITS.fullmatch(cell)
+    has_decimals = found and found[1].count(".") == 1
+    return re.sub(r"\D", "", found[1]) if found and not has_decimals else ""
+
+
+def amount_of(cell: str) -> float:
+    """`$1,299.50` and `1.299,50 €` are one amount. Anything that is not an amount gives NaN."""
+    found = _AMOUNT.fullmatch(cell)
+    if not found:
+        return np.nan
+    *whole, last = re.split(r"([.,])", re.sub(r"['\s]", "", found[1]))
+    marks = whole[1::2]
+    # The last mark parts thousands if it comes twice, or is a lone comma before three digits.
+    is_lone_comma = marks == [","] and len(last) == 3 and whole[0].strip("-0")
+    has_decimals = marks and marks.count(marks[-1]) == 1 and not is_lone_comma
+    return float("".join(whole[::2]) + ("." if has_decimals else "") + last)
+
+
+def shared_kind(left: Field, right: Field) -> str:
+    kinds = {field.kind for field in (left, right) if field.sample} or {"text"}
+    if "text" in kinds:
+        return "text"
+    return next(kind for kind in ("amount", "phone", "code", "year") if kind in kinds)
+
+
+class Comparison:
+    """Two columns that hold the same fact. In one table, both are the same column."""
+
+    def __init__(self, left: Field, right: Field, kind: str, threads: int = 1) -> None:
+        self.left, self.right, self.kind = left, right, kind
+        fields = [left] if left is right else [left, right]
+        self.right_start = len(left.values) * (left is not right)
+        values = [value for field in fields for value in field.values]
+        if kind == "text":
+            grams = sparse.vstack([field.grams for field in fields], format="csr")
+            self.similarity = _by_spelling(grams, threads)
+        else:
+            self.similarity = _BY_KIND[kind](values)
+
+    @property
+    def name(self) -> str:
+        left, right = self.left.name, self.right.name
+        return left if left == right else f"{left}={right}"
+
+    def __call__(self, left_rows: Ints, right_rows: Ints) -> Floats:
+        """From 0 to 1, or NaN where a cell is blank or cannot be read."""
+        a, b = self.left.value_of[left_rows], self.right.value_of[right_rows]
+        is_blank = self.left.is_blank[a] | self.right.is_blank[b]
+        return np.where(is_blank, np.nan, self.similarity(a, b + self.right_start))
+
+
+def tf_idf(grams: Counts) -> Counts:
+    """Rows of length 1, in only those columns that are used."""
+    used, columns = distinct(grams.indices, grams.shape[1])
+    grams = Counts((grams.data, columns, grams.indptr), (grams.shape[0], max(len(used), 1)))
+    weighted = with_values(grams, grams.data * rarity(grams)[grams.indices])
+    return divided(weighted, lengths(weighted))
+
+
+def _by_spelling(grams: Counts, threads: int) -> Similarity:
+    """The mean of the cosine, and of how much of one cell stands within the other."""
+    weights = tf_idf(grams)
+    squares = with_values(weights, np.square(weights.data))
+    present = with_values(weights, np.ones_like(weights.data))
+
+    def similarity(a: Ints, b: Ints) -> Floats:
+        cosine = products(weights, a, weights, b, threads)
+        a_within_b = products(squares, a, present, b, threads)
+        b_within_a = products(present, a, squares, b, threads)
+        return ((cosine + np.maximum(a_within_b, b_within_a)) / 2).clip(max=1)
+
+    return similarity
+
+
+def _by_ratio(values: list[str]) -> Similarity:
+    amounts = np.array(list(map(amount_of, values)))
+
+    def similarity(a: Ints, b: Ints) -> Floats:
+        x, y = amounts[a], amounts[b]
+        larger = np.maximum(abs(x), abs(y)).clip(1e-30)
+        return (1 - abs(x - y) / larger).clip(0) ** 2
+
+    return similarity
+
+
+def _by_year(values: list[str]) -> Similarity:
+    years = np.array(list(map(amount_of, values)))
+    return lambda a, b: (1 - 0.7 * abs(years[a] - years[b])).clip(0)
+
+
+def _by_digits(values: list[str], last: int) -> Similarity:
+    """A spreadsheet drops leading zeros, so the digits are read as a number."""
+    numbers = np.array([float(digits_of(value)[-last:] or "nan") for value in values])
+    return lambda a, b: 1 - abs(np.sign(numbers[a] - numbers[b]))
+
+
+_BY_KIND: dict[str, Callable[[list[str]], Similarity]] = {
+    "amount": _by_ratio,
+    "year": _by_year,
+    "phone": functools.partial(_by_digits, last=PHONE_DIGITS),
+    "code": functools.partial(_by_digits, last=15),
+}
+KINDS = ("text", *_BY_KIND)
