@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import npsim
-from npsim.retrieval.postings import Postings, products
+from npsim.retrieval.postings import Postings, overlap
 from npsim.text.terms import word_counts
 
 STORED = Path(__file__).with_name("stored")
@@ -117,7 +117,9 @@ def test_sparse_products_and_candidates_equal_the_dense_ones(seed, count):
     a, b = (rng.integers(1, 4, (n, 12)) * (rng.random((n, 12)) < 0.2) for n in (7, 30))
     dense, (left, right) = a @ b.T, rng.integers(7, size=(2, 50))
     a, b = (sparse.csr_array(each.astype(np.float32)) for each in (a, b))
-    np.testing.assert_array_equal(products(a, left, b, right), dense[left, right])
+    np.testing.assert_array_equal(overlap(a, left, b, right).product, dense[left, right])
     best = np.argsort(-dense, axis=1, kind="stable")[:, :count]
     best[np.take_along_axis(dense, best, 1) == 0] = -1
-    np.testing.assert_array_equal(Postings(b, 30).candidates(a, count, 1)[:, :30], best)
+    np.testing.assert_array_equal(
+        Postings(b, 30).candidates(a, np.arange(7), count, 1)[:, :30], best
+    )

@@ -15,7 +15,7 @@ Column = Sequence[str]  # This is the name on the left, the name on the right, a
 
 
 class Evidence:
-    """It has an entry for each pair of columns, and three more: row, codes and meaning."""
+    """It has an entry for each pair of columns, and four for the rows as wholes."""
 
     def __init__(self, rows: Rows, columns: Sequence[Column], model: Model) -> None:
         self.rows = rows
@@ -24,7 +24,8 @@ class Evidence:
             left, right = rows.left.fields[left_name], rows.right.fields[right_name]
             kind = kind or [shared_kind(left, right)]
             self.comparisons.append(Comparison(left, right, kind[0], rows.threads))
-        self.names = [each.name for each in self.comparisons] + ["(row)", "(codes)", "(meaning)"]
+        self.names = [each.name for each in self.comparisons]
+        self.names += ["(row)", "(codes)", "(numbers)", "(meaning)"]
         self.vectors, self.vector_of = self._meanings(model)
 
     @property
@@ -33,8 +34,10 @@ class Evidence:
 
     def of(self, a: Ints, b: Ints) -> Floats:
         """a: nodes of the left table, b: of the right.  -> (P, E), with NaN where there is none"""
-        found = [compare(a, b - self.rows.right.first_node) for compare in self.comparisons]
-        found += [self.rows.spelling(a, b), self.rows.shared_codes(a, b), self._meaning(a, b)]
+        rows = self.rows
+        found = [compare(a, b - rows.right.first_node) for compare in self.comparisons]
+        found += [rows.spelling(a, b), rows.shared_codes(a, b), rows.shared_numbers(a, b)]
+        found.append(self._meaning(a, b))
         return np.stack(found, axis=1, dtype=np.float32)
 
     def _meaning(self, a: Ints, b: Ints) -> Floats:
@@ -50,7 +53,9 @@ class Evidence:
             if each.kind == "text" and each.left.mean(lambda cell: len(cell.split())) >= 2:
                 left, right = each.left, each.right
                 texts = left.values if left is right else left.values + right.values
-                vectors, _ = unit_forward(model.encode(texts, self.rows.threads))
+                vectors = model.encode(texts, self.rows.threads)
+                if not model.ensemble.head.unit:
+                    vectors, _ = unit_forward(vectors)
                 return vectors, np.append(left.value_of, right.value_of + each.right_start)
         return np.zeros((1, 1), np.float32), np.zeros(len(self.rows.copies), np.int64)
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import sparse
 
-from npsim.nn.arrays import Floats, Ints, distinct
-from npsim.retrieval.postings import divided, lengths, products, rarity, with_values
+from npsim.nn.arrays import Floats, Ints
+from npsim.retrieval.postings import overlap, tf_idf
 from npsim.text.terms import Counts, gram_counts, plain
 
 SAMPLE = 1000
@@ -43,7 +43,8 @@ class Field:
     def grams(self) -> Counts:
         """Each distinct cell's runs of letters. One that repeats counts a little more."""
         counts = gram_counts(self.plain)
-        return with_values(counts, 1 + np.log(counts.data))
+        counts.data = 1 + np.log(counts.data)
+        return counts
 
     def mean(self, measure: Callable[[str], float]) -> float:
         return float(np.mean(list(map(measure, self.sample)))) if self.sample else 0.0
@@ -104,6 +105,8 @@ class Comparison:
         values = [value for field in fields for value in field.values]
         if kind == "text":
             grams = sparse.vstack([field.grams for field in fields], format="csr")
+            for field in fields:
+                del field.grams  # This is their last use, and they are large.
             self.similarity = _by_spelling(grams, threads)
         else:
             self.similarity = _BY_KIND[kind](values)
@@ -120,24 +123,12 @@ class Comparison:
         return np.where(is_blank, np.nan, self.similarity(a, b + self.right_start))
 
 
-def tf_idf(grams: Counts) -> Counts:
-    """Rows of length 1, in only those columns that are used."""
-    used, columns = distinct(grams.indices, grams.shape[1])
-    grams = Counts((grams.data, columns, grams.indptr), (grams.shape[0], max(len(used), 1)))
-    weighted = with_values(grams, grams.data * rarity(grams)[grams.indices])
-    return divided(weighted, lengths(weighted))
-
-
 def _by_spelling(grams: Counts, threads: int) -> Similarity:
     """The mean of the cosine, and of how much of one cell stands within the other."""
     weights = tf_idf(grams)
-    squares = with_values(weights, np.square(weights.data))
-    present = with_values(weights, np.ones_like(weights.data))
 
     def similarity(a: Ints, b: Ints) -> Floats:
-        cosine = products(weights, a, weights, b, threads)
-        a_within_b = products(squares, a, present, b, threads)
-        b_within_a = products(present, a, squares, b, threads)
+        cosine, a_within_b, b_within_a = overlap(weights, a, weights, b, threads)
         return ((cosine + np.maximum(a_within_b, b_within_a)) / 2).clip(max=1)
 
     return similarity

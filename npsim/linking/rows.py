@@ -11,9 +11,9 @@ from collections import Counter
 import numpy as np
 from scipy import sparse
 
-from npsim.linking.fields import Field, tf_idf
+from npsim.linking.fields import Field
 from npsim.nn.arrays import Floats, Ints
-from npsim.retrieval.postings import Postings, products, with_values
+from npsim.retrieval.postings import Postings, overlap, tf_idf, with_values
 from npsim.tables.texts import Records
 from npsim.text.terms import Counts, word_counts
 
@@ -22,6 +22,7 @@ VISITS_PER_GRAM, VISITS_PER_WORD = 20, 200
 MOST_ROWS_OF_A_CODE, MOST_CODES = 8, 12
 CONVINCING_CODE = 7  # Two rows may share a shorter code by chance.
 
+_NUMBER = re.compile(r"\d+")
 _CODE = re.compile(r"\b(?=\w*\d)\w{4,40}\b")
 
 
@@ -50,7 +51,7 @@ class Side:
     def grams(self) -> Counts:
         def of_rows(field: Field) -> Counts:
             share = USUAL_LENGTH / max(field.mean(len), USUAL_LENGTH)
-            return (field.grams * share)[field.value_of]
+            return field.grams[field.value_of] * share
 
         return functools.reduce(Counts.__add__, map(of_rows, self.spelt_fields()))
 
@@ -78,10 +79,18 @@ class Rows:
         self.texts = [text for side in sides for text in side.texts(side.spelt_fields())]
         names = [text for side in sides for text in side.texts(side.named_fields())]
         self.codes = _rare_codes(names)
+        numbers = [" ".join(_NUMBER.findall(text)) for text in names]
+        self.numbers = tf_idf(word_counts(numbers, {}, grows=True))
 
     def spelling(self, a: Ints, b: Ints) -> Floats:
         """The cosine of two rows' runs of letters, in whichever columns those stand."""
-        return products(self.grams, a, self.grams, b, self.threads).clip(max=1)
+        return overlap(self.grams, a, self.grams, b, self.threads).product.clip(max=1)
+
+    def shared_numbers(self, a: Ints, b: Ints) -> Floats:
+        """A size or a house number is short, but tells much. It is NaN unless both have one."""
+        cosines = overlap(self.numbers, a, self.numbers, b, self.threads).product.clip(max=1)
+        has_number = np.diff(self.numbers.indptr) > 0
+        return np.where(has_number[a] & has_number[b], cosines, np.nan)
 
     def shared_codes(self, a: Ints, b: Ints) -> Floats:
         """Whether a rare code of one row stands in the other. It is NaN unless both have one."""
@@ -100,9 +109,11 @@ class Rows:
 
     def candidates(self, asking: Ints, among: Side, count: int) -> tuple[Ints, Ints]:
         """Pair each of some nodes with the nodes of a side that are spelt most like it."""
+        nodes = slice(among.first_node, among.first_node + len(among.nodes))
+        # Runs of letters get past typos. Words reach further, as each takes only one visit.
         found = [
-            postings.candidates(terms[asking], 2 * count, self.threads)
-            for terms, postings in self._postings(among)
+            Postings(terms[nodes], visits).candidates(terms, asking, 2 * count, self.threads)
+            for terms, visits in ((self.grams, VISITS_PER_GRAM), (self._words(), VISITS_PER_WORD))
         ]
         partners = np.sort(np.hstack(found))
         is_new = (partners >= 0) & (np.diff(partners, prepend=-1) != 0)
@@ -119,16 +130,9 @@ class Rows:
     def _unspaced(self) -> list[str]:
         return [text.replace(" ", "") for text in self.texts]
 
-    @functools.cached_property
     def _words(self) -> Counts:
         counts = word_counts(self.texts, {}, grows=True)
         return tf_idf(with_values(counts, np.ones_like(counts.data)))
-
-    def _postings(self, side: Side) -> list[tuple[Counts, Postings]]:
-        """Runs of letters get past typos. Words reach further, as each takes only one visit."""
-        nodes = slice(side.first_node, side.first_node + len(side.nodes))
-        ways = (self.grams, VISITS_PER_GRAM), (self._words, VISITS_PER_WORD)
-        return [(terms, Postings(terms[nodes], visits)) for terms, visits in ways]
 
 
 def _rare_codes(texts: list[str]) -> list[list[str]]:

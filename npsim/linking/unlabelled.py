@@ -10,7 +10,7 @@ from npsim.nn.arrays import Floats
 
 ROUNDS = 2
 SURE = 0.6  # A winner with a lower score is too doubtful to learn from.
-FEWEST_TO_LEARN = 10
+FEWEST_TO_LEARN, SAMPLE = 10, 100_000
 STEADY_VARIANCE = 0.2  # Without this, a column that hardly varies would take all the weight.
 
 THRESHOLDS = np.linspace(0, 1, 201)
@@ -41,10 +41,10 @@ def guess_rule(contest: Contest, evidence: Floats, filled: Floats, row_entry: in
         scores = rule.scores(filled)
         winners = contest.winners(scores)
         matches = winners[scores[winners] >= rule.threshold]
-        others = scores < rule.threshold
-        if min(len(matches), others.sum()) < FEWEST_TO_LEARN:
+        others = np.flatnonzero(scores < rule.threshold)
+        if min(len(matches), len(others)) < FEWEST_TO_LEARN:
             break
-        weights = _separations(evidence[matches], evidence[others])
+        weights = _separations(evidence[matches], evidence[others[:: 1 + len(others) // SAMPLE]])
         rule = with_threshold(weights / weights.sum(), contest, filled, rule.threshold)
     return rule
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from npsim.nn.arrays import Floats, Ints
 from npsim.retrieval.nearest import Nearest, Order
-from npsim.retrieval.postings import Postings, divided, lengths, products, rarity, with_values
+from npsim.retrieval.postings import Postings, divide, lengths, overlap, rarity, with_values
 from npsim.retrieval.shortlist import Shortlist
 from npsim.runtime.jit import kernel
 from npsim.text.terms import Counts, is_code, word_counts
@@ -44,10 +44,10 @@ class WordIndex:
 
         joined = self._joined(counts)
         self.rarity = rarity(joined)
-        rows = self._weighted(joined)
-        own_lengths = lengths(rows)
+        self.rows = self._weighted(joined)
+        own_lengths = lengths(self.rows.data, self.rows.indptr)
         mean_length = own_lengths.sum() / max(len(own_lengths), 1)
-        self.rows = divided(rows, own_lengths + PIVOT * (mean_length - own_lengths))
+        divide(self.rows, own_lengths + PIVOT * (mean_length - own_lengths))
 
     @functools.cached_property
     def postings(self) -> Postings:
@@ -57,7 +57,7 @@ class WordIndex:
         """Queries, as terms whose product with `rows` is the formula above, with its weight."""
         counts = [word_counts(column, self.vocabulary, grows=False) for column in columns]
         queries = self._weighted(self._joined(counts))
-        queries = divided(queries, lengths(queries))
+        divide(queries, lengths(queries.data, queries.indptr))
         terms = queries.indices
         return with_values(queries, queries.data * self.rarity[terms] * self.weights[terms])
 
@@ -83,7 +83,7 @@ class Hybrid(Order):
     def scored(self, asked: Ints, rows: Ints) -> Nearest:
         real = rows >= 0
         left, right = asked.repeat(real.sum(axis=1)), rows[real]
-        shared = products(self.terms, left, self.words.rows, right)
+        shared = overlap(self.terms, left, self.words.rows, right).product
         needs_raw = self.passes or (self.uses_meaning and not self.by_column)
         raw = self.raw(asked, rows)[real] if needs_raw else shared
 
@@ -102,7 +102,7 @@ class Hybrid(Order):
 
     def candidates(self, shortlist: Shortlist, asked: Ints, k: int, threads: int) -> Ints:
         count = CANDIDATES_PER_HIT * (k + 6)
-        by_words = self.words.postings.candidates(self.terms[asked], count, threads)
+        by_words = self.words.postings.candidates(self.terms, asked, count, threads)
         both = np.sort(np.hstack([super().candidates(shortlist, asked, k, threads), by_words]))
         both[:, 1:][both[:, 1:] == both[:, :-1]] = -1
         return both

@@ -1,5 +1,7 @@
 """Rows of weighted terms: their products for chosen pairs, and the rows that share rare terms."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from npsim.nn.arrays import Floats, Ints
@@ -12,8 +14,17 @@ QUERY_BLOCK, PAIR_BLOCK = 1024, 100_000
 
 def rarity(counts: Counts) -> Floats:
     """Each term's inverse document frequency, as BM25 has it."""
-    rows_with_term = np.bincount(counts.indices, minlength=counts.shape[1])
-    return np.log((counts.shape[0] + 1) / (rows_with_term + 0.5)).astype(np.float32)
+    rows_with_term = _tally(counts.indices, counts.shape[1])
+    return np.log((counts.shape[0] + 1) / (rows_with_term + np.float32(0.5)))
+
+
+@kernel
+def _tally(terms: Ints, width: int) -> Floats:
+    """np.bincount would first copy all the terms."""
+    counts = np.zeros(width, np.float32)
+    for term in terms:
+        counts[term] += 1
+    return counts
 
 
 def with_values(weights: Counts, values: Floats) -> Counts:
@@ -23,36 +34,50 @@ def with_values(weights: Counts, values: Floats) -> Counts:
     )
 
 
-def lengths(weights: Counts) -> Floats:
-    return np.sqrt(with_values(weights, np.square(weights.data)).sum(axis=1))
+@kernel
+def lengths(values: Floats, starts: Ints) -> Floats:
+    found = np.zeros(len(starts) - 1, np.float32)
+    for row in range(len(found)):
+        found[row] = np.sqrt(np.square(values[starts[row] : starts[row + 1]]).sum())
+    return found
 
 
-def divided(weights: Counts, divisors: Floats) -> Counts:
-    return with_values(weights, weights.data / divisors.repeat(np.diff(weights.indptr)))
+def divide(weights: Counts, divisors: Floats) -> None:
+    weights.data /= divisors.repeat(np.diff(weights.indptr))
 
 
-def products(a: Counts, left: Ints, b: Counts, right: Ints, threads: int = 1) -> Floats:
-    """a[left] . b[right].  -> (P,)"""
+def tf_idf(counts: Counts) -> Counts:
+    """Rows of length 1, in only those columns that are used. It overwrites `counts`."""
+    is_used = _tally(counts.indices, counts.shape[1]) > 0
+    counts.indices[:] = (is_used.cumsum(dtype=np.int32) - 1)[counts.indices]
+    shape = counts.shape[0], max(is_used.sum(), 1)
+    weights = Counts((counts.data, counts.indices, counts.indptr), shape)
+    weights.data *= rarity(weights)[weights.indices]
+    divide(weights, lengths(weights.data, weights.indptr))
+    return weights
+
+
+class Overlap(NamedTuple):
+    """Sums over the terms that a pair of rows shares. Each is (P,)."""
+
+    product: Floats
+    left_squares: Floats
+    right_squares: Floats
+
+
+def overlap(a: Counts, left: Ints, b: Counts, right: Ints, threads: int = 1) -> Overlap:
+    """Row a[left] against row b[right]."""
 
     def work(first: int) -> Floats:
         pairs = slice(first, first + PAIR_BLOCK)
-        sides = (
-            a.data,
-            a.indices,
-            a.indptr,
-            left[pairs],
-            b.data,
-            b.indices,
-            b.indptr,
-            right[pairs],
-        )
-        return _products(*sides, np.zeros(a.shape[1], np.float32))
+        one, other = (a.data, a.indices, a.indptr), (b.data, b.indices, b.indptr)
+        return _overlap(*one, left[pairs], *other, right[pairs], np.zeros(a.shape[1], np.float32))
 
-    return np.concatenate(run_all(work, range(0, max(len(left), 1), PAIR_BLOCK), threads))
+    return Overlap(*np.hstack(run_all(work, range(0, max(len(left), 1), PAIR_BLOCK), threads)))
 
 
 @kernel
-def _products(
+def _overlap(
     a: Floats,
     a_terms: Ints,
     a_starts: Ints,
@@ -64,13 +89,18 @@ def _products(
     dense: Floats,
 ) -> Floats:
     """A left row is spread out in `dense` once, for all of its pairs that follow each other."""
-    found = np.zeros(len(left), np.float32)
+    found = np.empty((3, len(left)), np.float32)
     for p, row in enumerate(left):
         if p == 0 or row != left[p - 1]:
             for n in range(a_starts[row], a_starts[row + 1]):
                 dense[a_terms[n]] = a[n]
+        product = left_squares = right_squares = np.float32(0)
         for n in range(b_starts[right[p]], b_starts[right[p] + 1]):
-            found[p] += dense[b_terms[n]] * b[n]
+            x, y = dense[b_terms[n]], b[n]
+            product += x * y
+            left_squares += x * x
+            right_squares += y * y * np.float32(x != 0)
+        found[0, p], found[1, p], found[2, p] = product, left_squares, right_squares
         if p + 1 == len(left) or row != left[p + 1]:
             for n in range(a_starts[row], a_starts[row + 1]):
                 dense[a_terms[n]] = 0
@@ -89,21 +119,21 @@ class Postings:
         self.by_term = rows.T.tocsr()
         self.sizes = np.diff(self.by_term.indptr)
 
-    def candidates(self, queries: Counts, count: int, threads: int) -> Ints:
+    def candidates(self, queries: Counts, asked: Ints, count: int, threads: int) -> Ints:
         """The rows with the highest product over each query's rarest terms.
 
-        -> (Q, count), padded with -1
+        -> (len(asked), count), padded with -1
         """
 
         def work(first: int) -> Ints:
-            block = queries[first : first + QUERY_BLOCK]
+            block = queries[asked[first : first + QUERY_BLOCK]]
             kept = _rarest(self.sizes[block.indices], block.indptr, self.visits)
-            rare = with_values(block.copy(), block.data * kept)
-            rare.eliminate_zeros()
-            shared = rare @ self.by_term
+            block.data *= kept
+            block.eliminate_zeros()
+            shared = block @ self.by_term
             return _highest(shared.data, shared.indices, shared.indptr, count)
 
-        firsts = range(0, max(queries.shape[0], 1), QUERY_BLOCK)
+        firsts = range(0, max(len(asked), 1), QUERY_BLOCK)
         return np.concatenate(run_all(work, firsts, threads))
 
 

@@ -60,8 +60,8 @@ def word_counts(texts: Sequence[str], vocabulary: dict[str, int], grows: bool) -
         columns = list(map(columns_of, distinct))
         values = np.fromiter(itertools.chain.from_iterable(columns), np.int64)
         found = Ragged(values, np.cumsum([0, *map(len, columns)])).take(words.values)
-        parts.append(Ragged(found.values, found.starts[words.starts]))
-    return _counts(parts, len(vocabulary))
+        parts.append(_counts(found.values, found.starts[words.starts], len(vocabulary)))
+    return _stacked(parts, len(vocabulary))
 
 
 def plain(texts: Sequence[str]) -> list[str]:
@@ -78,8 +78,8 @@ def gram_counts(texts: Sequence[str]) -> Counts:
     for chunk in chunks(texts):
         joined = "".join(f" {text} \0" for text in chunk)
         letters = np.frombuffer(joined.encode("utf-32-le"), np.uint32)
-        parts.append(Ragged(*_grams(letters, len(chunk))))
-    return _counts(parts, 2**GRAM_BITS)
+        parts.append(_counts(*_grams(letters, len(chunk)), 2**GRAM_BITS))
+    return _stacked(parts, 2**GRAM_BITS)
 
 
 @kernel
@@ -107,10 +107,17 @@ def _grams(letters: Ints, texts: int) -> tuple[Ints, Ints]:
     return columns[:count], starts
 
 
-def _counts(parts: list[Ragged], width: int) -> Counts:
-    """Each run of the parts lists the columns of one text's terms."""
-    columns = np.concatenate([np.zeros(0, np.int32), *(part.values for part in parts)], dtype="i4")
-    starts = np.concatenate([[0], *(part.lengths for part in parts)]).cumsum(dtype="i4")
-    counts = Counts((np.ones(len(columns), np.float32), columns, starts), (len(starts) - 1, width))
+def _counts(columns: Ints, starts: Ints, width: int) -> Counts:
+    """Text k has the terms columns[starts[k]:starts[k + 1]]."""
+    entries = np.ones(len(columns), np.float32), columns.astype(np.int32), starts.astype(np.int32)
+    counts = Counts(entries, (len(starts) - 1, width))
     counts.sum_duplicates()
     return counts
+
+
+def _stacked(parts: list[Counts], width: int) -> Counts:
+    if len(parts) == 1:
+        return parts[0]
+    for part in parts:
+        part.resize(part.shape[0], width)
+    return sparse.vstack([Counts((0, width), dtype=np.float32), *parts], format="csr")
