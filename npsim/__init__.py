@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from npsim.inspection.pieces import gradcheck
     from npsim.inspection.register import register_encoder, register_head
     from npsim.inspection.tracing import trace
+    from npsim.jobs.classify import classify
+    from npsim.jobs.cluster import cluster
     from npsim.jobs.dedupe import dedupe
     from npsim.jobs.evaluation import evaluate
     from npsim.jobs.labelling import label
@@ -31,6 +33,8 @@ __all__ = [
     "Model",
     "NpsimError",
     "check_gradients",
+    "classify",
+    "cluster",
     "dedupe",
     "distill",
     "embed",
@@ -56,6 +60,8 @@ __all__ = [
 _HOMES = {
     "Model": "api.model",
     "check_gradients": "inspection.finite",
+    "classify": "jobs.classify",
+    "cluster": "jobs.cluster",
     "dedupe": "jobs.dedupe",
     "distill": "api.training",
     "embed": "jobs.streams",

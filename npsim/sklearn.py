@@ -3,18 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from npsim.api.model import Model
 from npsim.api.training import train
-from npsim.errors import UsageError, missing_extra
+from npsim.errors import UsageError
 from npsim.model.builtin import as_model
 from npsim.tables.labels import parse_label
-
-try:
-    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
-    from sklearn.utils.validation import check_is_fitted
-except ImportError as error:
-    raise missing_extra("sklearn", "npsim.sklearn") from error
 
 
 class _PairEstimator(BaseEstimator):

@@ -9,6 +9,7 @@ from npsim.model import model as core
 from npsim.model.builtin import as_model
 from npsim.model.file import save_model
 from npsim.runtime.files import PathLike, Source
+from npsim.text.inputs import as_texts
 
 if TYPE_CHECKING:
     from npsim.inspection.explanation import Explanation
@@ -54,6 +55,15 @@ class Model(core.Model):
         from npsim.jobs.dedupe import dedupe
 
         return dedupe(texts, self, **options)
+
+    def classify(
+        self, texts: Source, threshold: float | None = None, threads: int | None = None
+    ) -> Any:
+        """A category for each text, or None where none fits. One string gives one category."""
+        from npsim.jobs.classify import verdicts
+
+        found = [each.category for each in verdicts(self, as_texts(texts), threshold, threads)]
+        return found[0] if isinstance(texts, str) else found
 
     def explain(self, a: str, b: str) -> "Explanation":
         """See `npsim.explain`."""

@@ -10,9 +10,23 @@ from typing import Any
 import click
 
 import npsim
-from npsim.cli import learning, matching, training, using
+from npsim.cli import learning, matching, sorting, training, using
 from npsim.cli.display import printable
 from npsim.errors import NpsimError, UsageError, as_option
+
+JOBS = {
+    "Compare and search": (using.score, using.explain, using.search, using.index),
+    "Find duplicates and match records": (using.dedupe, matching.match, matching.label),
+    "Sort texts": (sorting.classify, sorting.cluster),
+    "Make and measure a model": (
+        training.train,
+        training.distill,
+        training.evaluate,
+        training.tune,
+    ),
+    "Use a model elsewhere": (using.embed, using.export),
+    "Learn backpropagation": (learning.gradcheck, learning.trace, learning.reproduce),
+}
 
 
 class _Notes(logging.Handler):
@@ -46,8 +60,12 @@ class _Commands(click.Group):
         # On Windows, click would otherwise expand `~`, `%TEMP%` and `?` inside a user's texts.
         return super().main(*arguments, **{"windows_expand_args": False, **keywords})
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for job, commands in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(f"{each.name:9}", each.get_short_help_str(90)) for each in commands]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         log, notes = logging.getLogger("npsim"), _Notes()
@@ -83,33 +101,13 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
+    commands=[command for commands in JOBS.values() for command in commands],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(npsim.__version__, prog_name="npsim")
 def main() -> None:
-    """Train sentence-similarity models on a CPU in seconds, then score, search and de-duplicate.
+    """Search, match, sort and de-duplicate texts, with models that train on a CPU in seconds.
 
     Without -m, a command uses `base`, a pre-trained model that needs no labels. To see training,
     run `npsim train`, which uses a bundled sample.
     """
-
-
-for _command in (
-    training.train,
-    training.distill,
-    training.evaluate,
-    using.score,
-    using.explain,
-    using.embed,
-    using.index,
-    using.search,
-    using.dedupe,
-    matching.match,
-    matching.label,
-    training.tune,
-    using.export,
-    learning.gradcheck,
-    learning.trace,
-    learning.reproduce,
-):
-    main.add_command(_command)

@@ -20,6 +20,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def shortened(text: str, longest: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= longest else f"{text[:longest]}…"
+
+
 def say(text: str = "") -> None:
     click.echo(printable(text))
 
@@ -42,7 +47,9 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def show_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
+def show_table(
+    columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "", err: bool = False
+) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -55,10 +62,10 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     if title:
         say(title)
-    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    console = Console(width=None if (sys.stderr if err else sys.stdout).isatty() else 10_000)
     with console.capture() as captured:
         console.print(table)
-    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()), err=err)
 
 
 def show_results(results: "Results", output: str | None, as_json: bool) -> None:

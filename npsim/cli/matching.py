@@ -7,7 +7,7 @@ import click
 
 import npsim
 from npsim.cli import options
-from npsim.cli.display import note, say, show_results, show_table
+from npsim.cli.display import note, say, shortened, show_results, show_table
 
 ANSWERS = {"y": True, "n": False, "s": None}
 KEYS = "[y]es  [n]o  [s]kip  [u]ndo  [q]uit"
@@ -65,7 +65,10 @@ def label(output: str, **more: Any) -> None:
     """
     labelling = npsim.label(output=output, **more)
     while question := labelling.question():
-        rows = [[name, *map(_shortened, cells)] for name, *cells in question.cells]
+        rows = [
+            [name, *(shortened(cell, LONGEST_CELL) for cell in cells)]
+            for name, *cells in question.cells
+        ]
         show_table(["", "left", "right"], rows, " ")
         say(f"Are they the same?  {KEYS}    ({_count(labelling.labels)} so far)")
         key = _key()
@@ -93,11 +96,6 @@ def _key() -> str:
             return word[0]
         if word:
             note(f"Answer {KEYS}.")
-
-
-def _shortened(cell: str) -> str:
-    cell = " ".join(cell.split())
-    return cell if len(cell) <= LONGEST_CELL else f"{cell[:LONGEST_CELL]}…"
 
 
 def _count(labels: dict[Any, bool]) -> str:

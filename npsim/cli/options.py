@@ -97,6 +97,7 @@ labels = together(
     click.option(
         "--label-column", metavar="NAME", help="The column of labels; `none` if all pairs match."
     ),
+    click.option("--category-column", metavar="NAME", help="The column of categories."),
     click.option(
         "--label-range", type=(float, float), metavar="LOW HIGH", help="The labels' scale."
     ),

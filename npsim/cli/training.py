@@ -8,6 +8,7 @@ import click
 import npsim
 from npsim.cli import options
 from npsim.cli.display import note, say, show_json, show_table
+from npsim.cli.sorting import show_categories
 from npsim.runtime.files import free_name
 from npsim.training.config import DISTILL_SETTINGS, MOST_TEXTS
 
@@ -25,21 +26,27 @@ DEFAULT_MODEL = "model.safetensors"
 @options.plot("Draw the learning curves")
 @options.training
 def train(data: str | None, output: str | None, as_json: bool, **settings: Any) -> None:
-    """Train a model on labelled pairs of texts.
+    """Train a model on labelled pairs of texts, or on texts with categories.
 
     DATA is a file, or a benchmark: sick, sts16, pit, stsb or msrp. Without it, a bundled sample
     is used. Rows are two texts and a label (a grade, or yes/no), or just two texts that match.
+    A file with a column named `category` or `intent` gives a model for `classify`.
     """
     path = output or str(free_name(DEFAULT_MODEL))
     model = npsim.train(data, output=path, overwrite=bool(output), **settings)
     path = str(model.saved_to)
     if as_json:
-        facts = {"model": path, "trained": model.is_trained, "label_range": model.label_range}
+        facts: dict[str, Any] = {"model": path, "trained": model.is_trained}
+        facts["label_range"] = model.label_range
+        if model.categories:
+            accuracy = model.provenance.get("held_out_accuracy")
+            facts |= {"categories": model.categories.names, "held_out_accuracy": accuracy}
         return show_json(facts | {"thresholds": _thresholds(model), "history": model.history})
     say(f"Saved {path}")
     pair = '"my order has not arrived" "my order has arrived"'
+    commands = f"score {pair}", f"explain {pair}", "dedupe YOUR_FILE.csv"
     note("Try next:")
-    for command in (f"score {pair}", f"explain {pair}", "dedupe YOUR_FILE.csv"):
+    for command in ["classify YOUR_FILE.csv"] if model.categories else commands:
         note(f"  npsim {command} -m {shlex.quote(path)}")
     if data is None:
         note("  npsim train YOUR_PAIRS.csv    (the sample is only a demonstration)")
@@ -115,7 +122,7 @@ def tune(data: str, output: str | None, as_json: bool, **settings: Any) -> None:
     type=click.IntRange(0),
     default=0,
     metavar="N",
-    help="List the N pairs with the largest errors.",
+    help="List the N pairs with the largest errors, or N rows that may be mislabelled.",
 )
 @click.option(
     "--corpus",
@@ -125,13 +132,17 @@ def tune(data: str, output: str | None, as_json: bool, **settings: Any) -> None:
 @options.column("--corpus-column", "The corpus's column of text.")
 @options.together(options.rank, options.threads, options.as_json, options.labels, options.layout)
 def evaluate(data: str, model: str | None, as_json: bool, **more: Any) -> None:
-    """Measure a model on labelled pairs, beside some baselines.
+    """Measure a model on labelled pairs, or on texts with categories.
 
     DATA is a file, or a benchmark's test split, or another split such as sick:dev.
     """
+    from npsim.jobs.classify import CategoryEvaluation
+
     result = npsim.evaluate(model, data, **more)
     if as_json:
         return show_json(result)
+    if isinstance(result, CategoryEvaluation):
+        return show_categories(result)
 
     def shown(value: float | None) -> str:
         return "undefined" if value is None else f"{value:.4f}"

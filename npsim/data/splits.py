@@ -7,25 +7,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from npsim.nn.arrays import Ints
-from npsim.runtime.chunks import chunks
 from npsim.tables.pairs import Pairs
-from npsim.text.words import split
+from npsim.text.words import keys_of
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 log = logging.getLogger("npsim")
 
 
-def _keys(texts: Sequence[str]) -> Ints:
+def text_keys(texts: Sequence[str]) -> Ints:
     """Equal for texts that differ only in case, punctuation and spacing."""
-    unpunctuated = (text.translate(_PUNCTUATION) for text in texts)
-    keys = [split(chunk, lower=True).keys for chunk in chunks(unpunctuated)]
-    return np.concatenate([np.zeros(0, np.int64), *keys])
+    return keys_of(text.translate(_PUNCTUATION) for text in texts)
 
 
 def _pair_keys(pairs: Pairs) -> Ints:
     """Equal for the same two texts in either order."""
-    a, b = _keys(pairs.a), _keys(pairs.b)
+    a, b = text_keys(pairs.a), text_keys(pairs.b)
     return np.minimum(a, b) * 1_000_003 + np.maximum(a, b)
 
 
@@ -50,8 +47,10 @@ def hold_out(pairs: Pairs) -> tuple[Pairs, Pairs]:
     from scipy.sparse.csgraph import connected_components
 
     count = len(pairs)
-    wanted = min(count // 5, max(1000, count // 20), 5000)
-    keys, places = np.unique(np.concatenate([_keys(pairs.a), _keys(pairs.b)]), return_inverse=True)
+    wanted = _dev_size(count)
+    keys, places = np.unique(
+        np.concatenate([text_keys(pairs.a), text_keys(pairs.b)]), return_inverse=True
+    )
     a, b = places.reshape(2, -1)
 
     # Each way gives every pair the key of a group, and a group stays on one side.
@@ -73,6 +72,18 @@ def hold_out(pairs: Pairs) -> tuple[Pairs, Pairs]:
             break
     log.info(f"Held out {dev.sum():,} pairs as dev, with {how}.")
     return pairs.take(~dev), pairs.take(dev)
+
+
+def hold_out_by_category(texts: Sequence[str], categories: Ints) -> Ints:
+    """A mask of texts to hold out. Equal texts stay together, and each category keeps one."""
+    keys = text_keys(texts)
+    is_held = _whole_groups(keys, _dev_size(len(texts)))
+    is_lost = ~np.isin(categories, categories[~is_held])
+    return is_held & ~np.isin(keys, keys[is_lost])
+
+
+def _dev_size(count: int) -> int:
+    return min(count // 5, max(1000, count // 20), 5000)
 
 
 def _whole_groups(groups: Ints, wanted: int) -> Ints:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npsim.data.benchmarks import load_pairs
+from npsim.data.benchmarks import benchmark_name, load_pairs
 from npsim.errors import NpsimError, UsageError
+from npsim.jobs.classify import CategoryEvaluation, evaluate_categories
 from npsim.jobs.index import Index, Search
 from npsim.model import metrics
 from npsim.model.builtin import BUILT_IN, as_model, built_in, is_built_in, untrained
@@ -20,14 +21,14 @@ from npsim.model.model import Model
 from npsim.model.thresholds import choose_thresholds
 from npsim.nn.arrays import Floats, Ints
 from npsim.retrieval.ranking import DEPTH, rank_answers
-from npsim.runtime.chunks import chunks
 from npsim.runtime.files import PathLike, Source
 from npsim.runtime.threads import thread_count
+from npsim.tables.categories import Categorised, pairs_or_categories
 from npsim.tables.layout import Layout
 from npsim.tables.pairs import Pairs
 from npsim.tables.texts import Records, as_records, second_source
 from npsim.text.vectors import coverage
-from npsim.text.words import split
+from npsim.text.words import keys_of
 
 RECALL_AT = (1, 5, 10)
 
@@ -78,8 +79,8 @@ def evaluate(
     label_range: tuple[float, float] | None = None,
     threads: int | None = None,
     **layout: Any,
-) -> Evaluation:
-    """Score a file of pairs, rows, or a benchmark's test split.
+) -> Evaluation | CategoryEvaluation:
+    """Score a file of pairs, rows, or a benchmark's test split; or a file of categories.
 
     With matching pairs only, or with a `corpus`, also measure search: the first text of each
     matching pair is a query, and its partner competes with the other partners and the corpus.
@@ -88,6 +89,10 @@ def evaluate(
     if hardest < 0:
         raise UsageError(f"hardest must be at least 0, not {hardest}.")
     model, threads = as_model(model), thread_count(threads)
+    if not benchmark_name(data):
+        data = pairs_or_categories(data, Layout.of(layout))
+    if isinstance(data, Categorised):
+        return evaluate_categories(model, data, hardest, threads)
     pairs = load_pairs(data, "test", Layout.of(layout), label_range)
     pairs = _on_known_scale(pairs, model.label_range)
     log.info(f"{pairs.name}: {pairs.describe()}.")
@@ -192,7 +197,7 @@ def _search_task(pairs: Pairs, others: Records | None, wish: Search) -> _Task | 
         column + (matches.b if column is longest else [""] * len(matches))
         for column in others.columns
     ]
-    keys = np.concatenate([split(chunk, True).keys for chunk in chunks(others.texts + matches.b)])
+    keys = keys_of(others.texts + matches.b)
     _, first, place = np.unique(keys, return_index=True, return_inverse=True)
     fields = {str(k): [column[row] for row in first] for k, column in enumerate(columns)}
     corpus = Records(range(len(first)), fields, {})

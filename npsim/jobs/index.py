@@ -154,7 +154,7 @@ class Index:
             uses_meaning=rank == "both",
             by_column=by_column,
             words=self.words,
-            terms=self.words.weigh(queries.columns),
+            terms=self.words.weigh(queries.columns) * (model.word_weight if rank == "both" else 1),
         )
 
     def _own_rows(self, queries: Records) -> Ints:

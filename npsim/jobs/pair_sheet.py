@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from npsim.errors import NpsimError, UsageError
 from npsim.linking.linker import Labels
-from npsim.runtime.files import Source, is_path
+from npsim.runtime.files import Source
 from npsim.tables.labels import parse_label
 from npsim.tables.layout import Layout, squeezed
 from npsim.tables.output import with_added
-from npsim.tables.reader import read_table
+from npsim.tables.reader import is_table, read_table
 from npsim.tables.records import RecordTable
 from npsim.tables.table import Table, is_filled
 from npsim.text.inputs import as_text
@@ -52,7 +52,7 @@ class PairSheet:
 
     def answers(self, source: Source) -> list[Answer]:
         """From a sheet, or from rows of (left row, right row, label)."""
-        if is_path(source) or hasattr(source, "itertuples"):
+        if is_table(source):
             return list(self._in_table(read_sheet(source)))
         return [self._in_memory(row, f"Label {k}") for k, row in enumerate(source, 1)]
 

@@ -5,19 +5,18 @@ loses its row to a better one is seldom a match at any score, and c keeps such p
 the threshold.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from npsim.linking.unlabelled import Rule
-from npsim.nn.arrays import Floats, Ints
-from npsim.nn.linear import Prior, f1_line, fit_logistic, mert
+from npsim.nn.arrays import Floats
+from npsim.nn.linear import REPEATS, Prior, f1_line, fit_logistic, folds, mert
 
 SLOPE = 15  # Before any label, z is taken to rise this fast with the score.
 WEIGHT_DEVIATION, OFFSET_DEVIATION = 3, 2
-FOLDS, REPEATS = 5, 3
 # The first guess may be far off. So in choosing pairs z is divided by this, which spreads them
 # over the whole range of scores.
 DOUBT = 2.5
@@ -59,8 +58,8 @@ def best_trial(filled: Floats, loses: Floats, y: Floats, guess: Rule) -> tuple[T
 
     def trial(name: str, fit: Fitter) -> Trial:
         scores, accepted, hits = np.zeros(len(y)), 0, 0
-        for held in _folds(len(y)):
-            w = fit(np.delete(x, held, 0), np.delete(y, held), prior)
+        for seen, held in folds(len(y)):
+            w = fit(x[seen], y[seen], prior)
             scores[held] += filled[held] @ _shares(w, guess) / REPEATS
             says_yes = x[held] @ w > 0
             accepted += says_yes.sum()
@@ -75,12 +74,6 @@ def best_trial(filled: Floats, loses: Floats, y: Floats, guess: Rule) -> tuple[T
 def _shares(w: Floats, guess: Rule) -> Floats:
     weights = w[:-2].clip(0)
     return weights / weights.sum() if weights.any() else guess.weights
-
-
-def _folds(count: int) -> Iterator[Ints]:
-    rng = np.random.default_rng(0)
-    for _ in range(REPEATS):
-        yield from np.array_split(rng.permutation(count), FOLDS)
 
 
 def labelled_threshold(scores: Floats, y: Floats, winners: Floats, guess: float) -> float:

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from npsim.linking.fields import Field
 from npsim.nn.arrays import Floats, Ints
+from npsim.retrieval.nearest import without_repeats
 from npsim.retrieval.postings import Postings, overlap, tf_idf, with_values
 from npsim.tables.texts import Records
 from npsim.text.terms import Counts, word_counts
@@ -115,8 +116,8 @@ class Rows:
             Postings(terms[nodes], visits).candidates(terms, asking, 2 * count, self.threads)
             for terms, visits in ((self.grams, VISITS_PER_GRAM), (self._words(), VISITS_PER_WORD))
         ]
-        partners = np.sort(np.hstack(found))
-        is_new = (partners >= 0) & (np.diff(partners, prepend=-1) != 0)
+        partners = without_repeats(np.hstack(found))
+        is_new = partners >= 0
         partners += among.first_node
         is_new &= partners != asking[:, None]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from npsim.errors import NpsimError
 from npsim.model import storage
+from npsim.model.categories import Categories
 from npsim.model.migrations import Record
 from npsim.model.model import Model, Trained
 from npsim.model.thresholds import Thresholds
@@ -30,9 +31,15 @@ def save_model(model: Model, path: PathLike) -> None:
         "label_range": model.label_range,
         "thresholds": model.thresholds._asdict(),
         "provenance": model.provenance,
+        "word_weight": model.word_weight,
         "matcher": model.matcher,
     }
-    storage.write(path, "model", record, model.tensors() | {"calibration": model.calibration})
+    tensors = model.tensors() | {"calibration": model.calibration}
+    if model.categories:
+        facts = model.categories._asdict()
+        tensors["centres"] = facts.pop("centres")
+        record["categories"] = facts
+    storage.write(path, "model", record, tensors)
 
 
 def load_model(path: PathLike) -> Model:
@@ -52,8 +59,16 @@ def load_model(path: PathLike) -> Model:
             thresholds=Thresholds(**record["thresholds"]),
             label_range=record["label_range"] and tuple(record["label_range"]),
             provenance=record["provenance"],
+            word_weight=record.get("word_weight", 1.0),
+            categories=_categories(record, tensors),
             matcher=record.get("matcher", {}),
         )
+
+
+def _categories(record: Record, tensors: Tensors) -> Categories | None:
+    if "categories" not in record:
+        return None
+    return Categories(centres=tensors["centres"], **record["categories"])
 
 
 def _spec(path: PathLike, stored: Record) -> ModelSpec:

@@ -13,6 +13,7 @@ import numpy as np
 from npsim.errors import UsageError
 from npsim.model import storage
 from npsim.model.calibration import IDENTITY
+from npsim.model.categories import Categories
 from npsim.model.thresholds import UNTRAINED_THRESHOLDS, Thresholds
 from npsim.nn.arrays import Floats, Ints, Tensors, Texts, interleaved
 from npsim.nn.inference import Embedded, Ensemble, Member
@@ -79,6 +80,8 @@ class Model:
     thresholds: Thresholds = UNTRAINED_THRESHOLDS
     label_range: tuple[float, float] | None = None
     provenance: dict[str, Any] = field(default_factory=dict)  # This tells how it was made.
+    word_weight: float = 1.0  # A search multiplies the usual weight of words by this.
+    categories: Categories | None = None
     matcher: dict[str, Any] = field(default_factory=dict)  # `match --save` keeps its rule here.
     history: list[dict[str, Any]] = field(default_factory=list)  # This is not saved.
     saved_to: PathLike | None = None  # This is where `train` put it.

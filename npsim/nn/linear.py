@@ -1,6 +1,6 @@
 """Fit the few weights of a linear score: to the likelihood, or by MERT to the measure itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,15 @@ from scipy.special import expit
 from npsim.nn.arrays import Floats
 
 MERT_PASSES = 3
+FOLDS, REPEATS = 5, 3
+
+
+def folds(count: int) -> Iterator[tuple[Floats, Floats]]:
+    """Masks of the examples to fit on and to test on. Each example is tested REPEATS times."""
+    rng = np.random.default_rng(0)
+    for _ in range(REPEATS):
+        fold_of = rng.permutation(count) % FOLDS
+        yield from ((fold_of != fold, fold_of == fold) for fold in range(FOLDS))
 
 
 class Prior(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 
 from npsim.nn.arrays import Floats
 from npsim.nn.layer import Layer, Parameter, Saved
+from npsim.nn.ops import unit_backward, unit_forward
 
 # The targets of a ranking loss are a matrix, with one of these for each query and candidate.
 RIGHT, WRONG, ALSO_RIGHT = 1, 0, -1
@@ -13,6 +14,7 @@ RIGHT, WRONG, ALSO_RIGHT = 1, 0, -1
 
 class Loss(Layer):
     ranking = False
+    reads_vectors = False  # If so, there are no pairs, and `raw` holds the sentence vectors.
 
     def __init__(self, margin: float = 0.0) -> None:
         self.margin = margin
@@ -99,6 +101,44 @@ def _softmax_of_others(z: Floats) -> tuple[Floats, Floats]:
     exponentials = np.exp(others)
     totals = exponentials.sum(axis=1, keepdims=True)
     return exponentials / totals, others - np.log(totals)
+
+
+class CategoriesSaved(NamedTuple):
+    y: Floats
+    centres: Floats
+    lengths: Floats
+    dz: Floats
+
+
+class Categories(Loss):
+    """Each text should lie nearest to its category's centre. Target b is text b's category.
+
+    z = sharpness · y centresᵀ        (B, C), with centres of length 1
+    loss = -Σ log softmax(z)[b, target b]
+    """
+
+    reads_vectors = True
+    sharpness = 16.0
+
+    def __init__(self, centres: Floats) -> None:
+        self.centres = Parameter(centres)
+
+    def forward(self, y: Floats, targets: Floats) -> tuple[float, CategoriesSaved]:
+        centres, lengths = unit_forward(self.centres.value)
+        z = self.sharpness * (y @ centres.T)
+        z -= z.max(axis=1, keepdims=True)
+        log_chances = z - np.log(np.exp(z).sum(axis=1, keepdims=True))
+        own = np.arange(len(y)), targets
+        dz = np.exp(log_chances)  # The slope is the softmax, less 1 at the target.
+        dz[own] -= 1
+        return -float(log_chances[own].sum()), CategoriesSaved(y, centres, lengths, dz)
+
+    def backward(self, saved: CategoriesSaved) -> Floats:
+        """-> dy: (B, K)"""
+        y, centres, lengths, dz = saved
+        dcosines = self.sharpness * dz
+        self.centres.grad += unit_backward(dcosines.T @ y, centres, lengths)
+        return dcosines @ centres
 
 
 class Ranking(Loss):

@@ -42,7 +42,7 @@ class Examples(NamedTuple):
     def check(self) -> None:
         """The kernels check no bounds, so a wrong number would crash Python."""
         sides = np.concatenate([self.left, self.right])
-        if len(self.left) != len(self.right) or sides.min() < 0 or sides.max() >= len(self.texts):
+        if len(self.left) != len(self.right) or ((sides < 0) | (sides >= len(self.texts))).any():
             raise UsageError(
                 "An objective's `left` and `right` must be of one length, and count within the "
                 f"batch's own {len(self.texts)} texts, from 0."
@@ -128,14 +128,16 @@ class Stepper:
         loss = self.trainable.loss
         shards = self._encode(examples.texts, mask)
         encoded = Encoded.join([shard.encoded for shard in shards])
-        comparisons = self._compare(encoded, examples, len(shards))
-        raw = joined([comparison.raw for comparison in comparisons])
-        total, saved_loss = loss.forward(raw, examples.targets)
-
         for grad in self.grads:
             grad.fill(0)
-        draw = loss.backward(saved_loss)
-        dencoded = self._compare_backward(draw, comparisons, encoded)
+        if loss.reads_vectors:
+            total, saved_loss = loss.forward(encoded.sentences, examples.targets)
+            dencoded = Encoded(loss.backward(saved_loss))
+        else:
+            comparisons = self._compare(encoded, examples, len(shards))
+            raw = joined([comparison.raw for comparison in comparisons])
+            total, saved_loss = loss.forward(raw, examples.targets)
+            dencoded = self._compare_backward(loss.backward(saved_loss), comparisons, encoded)
         rows, dtable = self._encode_backward(dencoded, shards, mask)
         for grad in self.grads[1 : len(shards)]:
             self.grads[0] += grad

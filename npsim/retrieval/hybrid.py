@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from npsim.nn.arrays import Floats, Ints
-from npsim.retrieval.nearest import Nearest, Order
+from npsim.retrieval.nearest import Nearest, Order, without_repeats
 from npsim.retrieval.postings import Postings, divide, lengths, overlap, rarity, with_values
 from npsim.retrieval.shortlist import Shortlist
 from npsim.runtime.jit import kernel
@@ -76,7 +76,7 @@ class Hybrid(Order):
     uses_meaning: bool  # If not, a row must share a word with the query.
     # For records of several columns, the queries' and the rows' `column_means`. Their cosine then
     # stands for the meaning.
-    by_column: tuple[Floats, Floats] | None
+    by_column: tuple[Floats, Floats] | None = None
     words: WordIndex
     terms: Counts  # These are the queries, from `words.weigh`.
 
@@ -103,9 +103,8 @@ class Hybrid(Order):
     def candidates(self, shortlist: Shortlist, asked: Ints, k: int, threads: int) -> Ints:
         count = CANDIDATES_PER_HIT * (k + 6)
         by_words = self.words.postings.candidates(self.terms, asked, count, threads)
-        both = np.sort(np.hstack([super().candidates(shortlist, asked, k, threads), by_words]))
-        both[:, 1:][both[:, 1:] == both[:, :-1]] = -1
-        return both
+        by_meaning = super().candidates(shortlist, asked, k, threads)
+        return without_repeats(np.hstack([by_meaning, by_words]))
 
 
 @kernel

@@ -28,6 +28,20 @@ def scores_every_pair(ensemble: Ensemble, pairs: float) -> bool:
     return is_small or ensemble.head.metric is None or not can_use_faiss()
 
 
+def shortlist_for(
+    ensemble: Ensemble, corpus: Embedded, queries: int, threads: int
+) -> Shortlist | None:
+    if scores_every_pair(ensemble, queries * len(corpus)):
+        return None
+    return Shortlist.of(ensemble, corpus, queries, threads)
+
+
+def without_repeats(rows: Ints) -> Ints:
+    """Each query's rows in rising order, with -1 in place of a repeat."""
+    rows = np.sort(rows)
+    return np.where(np.diff(rows, prepend=-1) == 0, -1, rows)
+
+
 def shortlisted(ensemble: Ensemble, k: int) -> int:
     """How many candidates hold 99% of the head's best k."""
     return ensemble.head.candidates_per_hit * (k + 6)

@@ -1,10 +1,12 @@
 """Settle which columns hold the texts, the labels and the ids, or name the option that would."""
 
 import re
+from collections.abc import Sequence
 
 from npsim.errors import NpsimError
 from npsim.tables.headers import kind_of
 from npsim.tables.layout import (
+    CATEGORY_NAME,
     ID_NAME,
     LABEL_NAME,
     PAIR_NAME,
@@ -26,6 +28,13 @@ class Columns:
             raise NpsimError(f"{table.name} {problem}.")
         self.cells = [list(filter(None, column)) for column in zip(*rows, strict=True)]
         self.filled = [k for k, column in enumerate(self.cells) if column]
+
+    def set_aside(self, column: int) -> None:
+        """This column is taken for something else, so it is not one of the texts."""
+        self.filled = [k for k in self.filled if k != column]
+
+    def has(self, names: Sequence[str]) -> bool:
+        return set(map(squeezed, names)) <= set(map(squeezed, self.names))
 
     def texts(self, count: int) -> list[int]:
         """Two columns for pairs. For single texts one, or all that the user names."""
@@ -86,6 +95,20 @@ class Columns:
             option = "[[label_column]] (or `none`, if all pairs match)"
             raise self._ask("cannot tell the column of labels", option)
         return None
+
+    def category(self) -> int | None:
+        """None if the table has no categories, or if it holds pairs that merely come with one."""
+        if self.layout.category_column is not None:
+            return self.named(self.layout.category_column)
+        named = sorted(self._called(CATEGORY_NAME))
+        has_pairs = len(self._called(PAIR_NAME) | self._called("(query|questions?)")) >= 2
+        has_pairs |= bool(
+            self._called(SECOND_NAME) and self._called(TEXT_NAME) - self._called(SECOND_NAME)
+        )
+        has_pairs |= len(self.layout.text_columns) == 2 or self.layout.label_column is not None
+        if len(named) > 1 and not has_pairs:
+            raise self._ask("cannot tell the column of categories", "[[category_column]]")
+        return named[0] if named and not has_pairs else None
 
     def id(self) -> int | None:
         """The column that the user names, or else the likeliest one by its name."""

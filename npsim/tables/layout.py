@@ -47,6 +47,7 @@ class Layout:
     header: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
+    category_column: str | int | None = None
 
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):
@@ -68,7 +69,8 @@ class Layout:
 
     @property
     def given_names(self) -> set[str]:
-        given = map(str, filter(None, [*self.text_columns, self.label_column, self.id_column]))
+        columns = *self.text_columns, self.label_column, self.id_column, self.category_column
+        given = map(str, filter(None, columns))
         return {squeezed(name) for name in given if not name.isdigit() and name != "none"}
 
     @classmethod

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from npsim.errors import NpsimError
 from npsim.nn.arrays import Floats, interleaved
-from npsim.runtime.files import is_path
 from npsim.tables.columns import Columns
 from npsim.tables.labels import parse_label, settle_range
 from npsim.tables.layout import Layout
-from npsim.tables.reader import read_table
+from npsim.tables.reader import is_table, read_table
 from npsim.tables.table import Table, is_filled
 from npsim.tables.texts import cell_text
 from npsim.text.inputs import as_text
@@ -72,12 +71,17 @@ def pair_table(
     source: Any, layout: Layout, labelled: bool = True
 ) -> tuple[Table, int, int, int | None]:
     """The table, and its columns of first texts, second texts and labels."""
-    if not (is_path(source) or hasattr(source, "itertuples")):
-        table = _table_of_rows(source)
+    if not is_table(source):
+        table = table_of_rows(source)
         return table, 0, 1, 2 if len(table.columns) == 3 else None
     table = read_table(source, layout, texts=2)
     columns = Columns(table, layout)
     names = columns.names
+    if labelled and columns.category() is not None:
+        raise NpsimError(
+            f"{table.name} holds categories, and pairs are needed here. To read it as pairs, "
+            "pass [[text_column]] for each of two columns."
+        )
     first, second = columns.texts(2)
     label = columns.label([first, second]) if labelled else None
     taken = "" if label is None else f", labels from {names[label]}"
@@ -125,7 +129,7 @@ def read_pairs(source: Any, layout: Layout, label_range: Any = None) -> Pairs:
     return Pairs(table.name, a, b, labels, (low, high), kind, None, label_range is not None)
 
 
-def _table_of_rows(source: Any) -> Table:
+def table_of_rows(source: Any) -> Table:
     rows = list(source) if isinstance(source, Iterable) else [source]
     rows = [row.tolist() if isinstance(row, np.ndarray) else row for row in rows]
     for number, row in enumerate(rows, 1):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from npsim.errors import NpsimError
+from npsim.runtime.files import is_path
 from npsim.tables import formats
 from npsim.tables.contents import Contents
 from npsim.tables.delimited import Lines, delimited_rows
@@ -21,8 +22,15 @@ MAX_DOCUMENT_LINE = 2**26  # A JSON document is often all on one line.
 log = logging.getLogger("npsim")
 
 
+def is_table(source: Any) -> bool:
+    """Whether `read_table` takes it. Anything else is texts or rows in memory."""
+    return is_path(source) or hasattr(source, "itertuples") or isinstance(source, Table)
+
+
 def read_table(source: Any, layout: Layout, texts: int) -> Table:
     """`source` is a path, "-" or a data frame. `texts` is how many columns of text are needed."""
+    if isinstance(source, Table):
+        return source
     if hasattr(source, "itertuples"):
         names = [str(name) for name in source.columns]
         tuples = functools.partial(source.itertuples, index=False, name=None)
@@ -44,8 +52,10 @@ def read_table(source: Any, layout: Layout, texts: int) -> Table:
     if suffix in (".jsonl", ".ndjson"):
         return formats.json_table(name, lines, re.match(rb"\s*\[\s*\{", start) is not None)
 
-    is_table = suffix in (".csv", ".tsv") or layout.header or layout.text_column or layout.id_column
-    if rows := delimited_rows(name, lines, layout, texts, plain=texts == 1 and not is_table):
+    has_columns = (
+        suffix in (".csv", ".tsv") or layout.header or layout.text_column or layout.id_column
+    )
+    if rows := delimited_rows(name, lines, layout, texts, plain=texts == 1 and not has_columns):
         return _below_title(name, "line", rows, layout)
 
     def each_line() -> Iterator[Row]:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from npsim.runtime.files import Source, is_path
+from npsim.runtime.files import Source
 from npsim.tables.columns import Columns
 from npsim.tables.layout import Layout
 from npsim.tables.output import with_added
-from npsim.tables.reader import read_table
+from npsim.tables.reader import is_table, read_table
 from npsim.tables.table import Table
 from npsim.tables.texts import Records, TextSource, cell_text, row_ids
 
@@ -49,8 +49,7 @@ class RecordTable:
 
 def read_records(source: Source, layout: Layout) -> RecordTable:
     """`source` is a path, a data frame, or a sequence of texts."""
-    is_table = is_path(source) or hasattr(source, "itertuples")
-    table = read_table(source, layout, texts=1) if is_table else TextSource(source, layout).table
+    table = read_table(source, layout, 1) if is_table(source) else TextSource(source, layout).table
     columns = Columns(table, layout)
     rows, id_column = list(table.rows()), columns.id()
     ids = row_ids(table, rows, id_column, layout) or range(1, len(rows) + 1)

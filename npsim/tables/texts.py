@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from npsim.errors import NpsimError
-from npsim.runtime.files import Source, is_path
+from npsim.runtime.files import Source
 from npsim.tables.columns import Columns
 from npsim.tables.layout import Layout
 from npsim.tables.output import with_added
-from npsim.tables.reader import read_table
+from npsim.tables.reader import is_table, read_table
 from npsim.tables.table import Row, Table, is_filled, plain_value
 from npsim.text.inputs import as_text, as_texts
 from npsim.text.limits import MAX_CHARACTERS
@@ -64,14 +64,23 @@ def as_records(texts: Any) -> Records:
 class TextSource:
     """A path, "-", a data frame or a sequence of texts, as a table with a column of text."""
 
-    def __init__(self, source: Source, layout: Layout) -> None:
+    def __init__(
+        self, source: Source, layout: Layout, without: int | None = None, usual: Sequence[str] = ()
+    ) -> None:
+        """The column `without` is no text. The `usual` ones are, if the table has them."""
         self.layout = layout
         self.given: list[str] | None = None
         self.id_column: int | None = None
-        if is_path(source) or hasattr(source, "itertuples"):
+        if is_table(source):
             self.table = read_table(source, layout, texts=1)
             columns = Columns(self.table, layout)
-            self.text_columns, self.id_column = columns.texts(1), columns.id()
+            if without is not None:
+                columns.set_aside(without)
+            is_usual = (
+                usual and self.table.has_header and not layout.text_columns and columns.has(usual)
+            )
+            self.text_columns = list(map(columns.named, usual)) if is_usual else columns.texts(1)
+            self.id_column = columns.id()
             if self.table.has_header or len(self.table.columns) > 1:
                 names = " and ".join(columns.names[k] for k in self.text_columns)
                 log.info(f"{self.table.name}: texts from {names}.")

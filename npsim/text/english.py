@@ -18,6 +18,7 @@ from npsim.text.vectors import default_vectors
 _LISTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 
 FILLERS = set(_LISTS["fillers"].split())
+STOP_WORDS = FILLERS | set(_LISTS["stop_words"].split())
 QUESTION_WORDS = set(_LISTS["question_words"].split())
 AUXILIARIES = set(_LISTS["auxiliaries"].split())
 LABELS = set(_LISTS["labels"].split())

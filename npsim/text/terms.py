@@ -24,6 +24,10 @@ GRAM_SIZES = (3, 4)
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # A script without spaces has no words to find, so each of its letters is a part.
 _PART = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.V1)
+# In a name, two such letters tell more than one, and `don't` must stay whole.
+_NAMING_PART = regex.compile(
+    rf"[{_UNSPACED}]{{1,2}}|[\w--[{_UNSPACED}]]{{2,30}}(?:'\w+)?", regex.V1
+)
 _INSIDE_A_WORD = regex.compile(r"\b[-/.']\b|\p{Mn}")
 _NO_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}\0]+")
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -39,6 +43,13 @@ def terms_of(word: str, stemmer: Stemmer.Stemmer) -> list[str]:
     parts = [word] if word.isascii() and word.isalnum() else _PART.findall(word)
     whole = "".join(parts)
     return stemmer.stemWords(parts) + [whole] * (len(parts) > 1 and is_code(whole))
+
+
+def spelt_stems(texts: Sequence[str]) -> list[dict[str, str]]:
+    """Each text's stems, with a way in which it spells each."""
+    stemmer = Stemmer.Stemmer("english")
+    parts = (_NAMING_PART.findall(CURRENT.normalize(text).lower()) for text in texts)
+    return [dict(zip(stemmer.stemWords(words), words, strict=True)) for words in parts]
 
 
 def word_counts(texts: Sequence[str], vocabulary: dict[str, int], grows: bool) -> Counts:

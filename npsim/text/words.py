@@ -4,13 +4,14 @@ Tokenising is the slowest part of inference. After this pass Python sees only th
 are new, not each occurrence.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from npsim.errors import NpsimError
 from npsim.nn.arrays import Ints, Ragged
+from npsim.runtime.chunks import chunks
 from npsim.runtime.jit import kernel
 from npsim.text.limits import MAX_CHARACTERS
 from npsim.text.unicode import CURRENT, Normalizer
@@ -69,6 +70,12 @@ def _as_bytes(texts: Sequence[str], lower: bool, normalizer: Normalizer) -> byte
 def split(texts: Sequence[str], lower: bool, normalizer: Normalizer = CURRENT) -> Words:
     new, of_text, keys = WordNumbers().read(texts, lower, normalizer)
     return Words(new.split(b" "), of_text, keys)
+
+
+def keys_of(texts: Iterable[str]) -> Ints:
+    """Equal for texts that differ only in case and spacing, and 0 for a blank one."""
+    keys = [split(chunk, lower=True).keys for chunk in chunks(texts)]
+    return np.concatenate([np.zeros(0, np.int64), *keys])
 
 
 def words_of(

@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # Importing it would load Numba, and `npsim --help` must stay
     from npsim.nn.losses import Loss
 
 MOST_REPEATS = 8
+USUAL_CHARACTERS, FEWEST_EPOCHS = 200, 2
 PATH_SETTINGS = ("pretrain", "wordnet", "retrofit")
 
 
@@ -173,8 +174,17 @@ DISTILL = TrainConfig(
     principal_axes=False,
     calibrate=False,
 )
+SORTING = dataclasses.replace(DISTILL, epochs=24, lr=0.007, vector_lr=0.004, dropout=0.45)
+SORTING_SETTINGS = ("epochs", "batch_size", "lr", "vector_lr", "dropout", "seed", "ensemble")
 MOST_TEXTS = 100_000  # From more than this, `distill` takes a sample.
 DISTILL_SETTINGS = ("hidden", "epochs", "batch_size", "lr", "vector_lr", "dropout", "seed")
+
+
+def usual_epochs(texts: list[str], examples: int, most: int) -> int:
+    """So many that a run sees `examples` texts, or fewer if they are longer than usual."""
+    mean_length = sum(map(len, texts)) / len(texts)
+    wanted = examples * min(1, USUAL_CHARACTERS / mean_length)
+    return min(max(round(wanted / len(texts)), FEWEST_EPOCHS), most)
 
 
 def preset_settings(name: str) -> TrainConfig:

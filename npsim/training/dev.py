@@ -9,9 +9,8 @@ from npsim.model.metrics import auc, bootstrap, bounded, pearson
 from npsim.model.model import Model
 from npsim.nn.arrays import Floats, Ints, Texts
 from npsim.nn.inference import Ensemble
-from npsim.retrieval.nearest import Order, scores_every_pair
+from npsim.retrieval.nearest import Order, shortlist_for
 from npsim.retrieval.ranking import rank_answers
-from npsim.retrieval.shortlist import Shortlist
 from npsim.tables.pairs import Pairs
 
 FEWEST_TO_JUDGE = 20  # with fewer dev pairs, no gain can be told from noise
@@ -39,9 +38,10 @@ class Dev:
         self.pairs, self.labels = pairs, pairs.labels
         self.metric = {"graded": "pearson", "binary": "auc", "matching": "mrr"}[pairs.kind]
         self.chance = 0.5 if self.metric == "auc" else 0.0
-        self.texts = pairs.texts()
-        if pairs.kind == "matching":
-            self.texts += list(dict.fromkeys(answers))[:CANDIDATES]
+        self.more_answers = (
+            list(dict.fromkeys(answers))[:CANDIDATES] if self.metric == "mrr" else []
+        )
+        self.texts = pairs.texts() + self.more_answers
 
     def sides(self, outcome: Outcome) -> tuple[list[str], list[str]]:
         """The two texts behind each of an outcome's raw scores."""
@@ -61,8 +61,7 @@ class Dev:
         _, first, place = np.unique(texts.keys[answers], return_index=True, return_inverse=True)
         queries = ensemble.embed(texts.take(np.arange(0, 2 * count, 2)))
         corpus = ensemble.embed(texts.take(answers[first]))
-        is_small = scores_every_pair(ensemble, count * len(corpus))
-        shortlist = None if is_small else Shortlist.of(ensemble, corpus, count, threads)
+        shortlist = shortlist_for(ensemble, corpus, count, threads)
         ranked = rank_answers(Order(ensemble, queries, corpus, shortlist), place[:count], threads)
         raw = np.concatenate([ranked.right, ranked.best_wrong])
         wrong_answers = answers[first[ranked.best_wrong_row]]

@@ -11,7 +11,6 @@ import numpy as np
 from npsim.errors import NpsimError, UsageError
 from npsim.model.builtin import built_in
 from npsim.model.model import Model
-from npsim.model.thresholds import Thresholds
 from npsim.nn.arrays import Floats
 from npsim.runtime.files import PathLike, Source, is_path
 from npsim.runtime.threads import one_blas_thread, thread_count
@@ -21,19 +20,17 @@ from npsim.tables.texts import TextSource
 from npsim.text.vectors import default_vectors
 from npsim.training import teachers
 from npsim.training.checkpoints import Checkpoints, saved
-from npsim.training.config import DISTILL, DISTILL_SETTINGS, MOST_TEXTS, override
+from npsim.training.config import DISTILL, DISTILL_SETTINGS, MOST_TEXTS, override, usual_epochs
+from npsim.training.finishing import carried_over
 from npsim.training.imitation import JUDGED_NEIGHBOURS, HeldOut, Imitation
 from npsim.training.loop import Fit, fit_epochs
+from npsim.training.objectives import LONGEST
 from npsim.training.starts import can_start_from, from_pretrained, from_table
 from npsim.training.teachers import Teacher
 
 FEWEST_TEXTS = 100
 MOST_HELD_OUT, JUDGED_TEXTS = 500, 5000
-COMPARED_TEXTS = 2500  # All pairs of so many texts set the thresholds.
-LONGEST = 2000  # Only so many characters of a text are learned from, which bounds a batch's memory.
-# A run sees this many examples, or fewer if the mean text is longer than usual.
-EXAMPLES, USUAL_CHARACTERS = 128_000, 200
-FEWEST_EPOCHS, MOST_EPOCHS = 2, 30
+EXAMPLES, MOST_EPOCHS = 128_000, 30
 
 log = logging.getLogger("npsim")
 
@@ -90,7 +87,7 @@ def distill(
             "are in the order of the texts, and hold no other columns."
         )
     if options.get("epochs") is None:
-        config = dataclasses.replace(config, epochs=_usual_epochs(chosen))
+        config = dataclasses.replace(config, epochs=usual_epochs(chosen, EXAMPLES, MOST_EPOCHS))
     if can_start_from(base, options):
         config, table, members = from_pretrained(base, config)
     else:
@@ -103,7 +100,7 @@ def distill(
         }
         provenance |= config.provenance()
         model = Model(config.spec(), table, fit.members, provenance=provenance)
-        thresholds = _carried_over(base, model, chosen[:COMPARED_TEXTS])
+        thresholds = carried_over(base, model, chosen)
         return dataclasses.replace(model, thresholds=thresholds, history=fit.history)
 
     # The epochs
@@ -126,12 +123,6 @@ def distill(
     if cache:
         teachers.discard(cache)
     return model
-
-
-def _usual_epochs(texts: list[str]) -> int:
-    mean_length = sum(map(len, texts)) / len(texts)
-    examples = EXAMPLES * min(1, USUAL_CHARACTERS / mean_length)
-    return min(max(round(examples / len(texts)), FEWEST_EPOCHS), MOST_EPOCHS)
 
 
 def _sample(texts: list[str], most: int) -> list[int]:
@@ -170,24 +161,3 @@ def _read_array(path: PathLike) -> Floats:
     except (OSError, ValueError, EOFError) as error:
         reason = getattr(error, "strerror", None) or "it is not a NumPy array of numbers"
         raise NpsimError(f"Cannot read {path}: {reason}.") from error
-
-
-def _carried_over(base: Model, model: Model, texts: list[str]) -> Thresholds:
-    """With no labels, each threshold is set to pass as many pairs as the base model's does."""
-
-    def sorted_scores(scorer: Model) -> Floats:
-        vectors = scorer.encode(texts)
-        return np.sort((vectors @ vectors.T)[np.triu_indices(len(texts), 1)])
-
-    before, after = (np.append(sorted_scores(scorer), 1) for scorer in (base, model))
-
-    def carried(threshold: float) -> float:
-        return float(np.clip(np.interp(threshold, before, after), 0, 1))
-
-    old = base.thresholds
-    return old._replace(
-        match=carried(old.match),
-        cautious=carried(old.cautious),
-        curve=[[carried(threshold), *figures] for threshold, *figures in old.curve],
-        source=f"{old.source} for the built-in model, so only a guess for this one",
-    )

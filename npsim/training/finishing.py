@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,17 +11,20 @@ import numpy as np
 from npsim.model.calibration import IDENTITY, fit_calibration
 from npsim.model.guard import Guard
 from npsim.model.model import Model
-from npsim.model.thresholds import choose_thresholds
+from npsim.model.thresholds import Thresholds, choose_thresholds
+from npsim.nn.arrays import Floats
 from npsim.tables.pairs import SAME
 from npsim.text.vectors import Vectors
 from npsim.training.config import TrainConfig, recalled
 from npsim.training.dev import Dev, Outcome
 from npsim.training.loop import Fit, shown
+from npsim.training.word_weight import word_weight
 
 NEARLY_EQUAL = 0.95  # Under a trained model, only near-copies have this raw score.
 # People label pairs that look alike, so on others a trained model may be sure and wrong. Dedupe
 # does not believe it where the cosine of the mean token vectors is below this.
 RELATED_COSINE = 0.6
+COMPARED_TEXTS = 2500  # With no labelled pairs, all pairs of so many texts set the thresholds.
 
 log = logging.getLogger("npsim")
 
@@ -69,7 +73,7 @@ class Finisher:
             )
             model = self._set_on_dev(rival, outcome, fit, used)
         log.info(f"Thresholds: {model.thresholds.describe()}.")
-        return model
+        return dataclasses.replace(model, word_weight=word_weight(model, dev, threads))
 
     def _set_on_dev(self, model: Model, outcome: Outcome, fit: Fit, config: TrainConfig) -> Model:
         """The thresholds of `model` come in as raw scores."""
@@ -98,3 +102,25 @@ class Finisher:
             provenance=model.provenance | config.provenance(),
             history=fit.history,
         )
+
+
+def carried_over(base: Model, model: Model, texts: list[str]) -> Thresholds:
+    """With no labels, each threshold is set to pass as many pairs as the base model's does."""
+    sample = texts[:: math.ceil(len(texts) / COMPARED_TEXTS)]
+
+    def sorted_scores(scorer: Model) -> Floats:
+        vectors = scorer.encode(sample)
+        return np.sort((vectors @ vectors.T)[np.triu_indices(len(sample), 1)])
+
+    before, after = (np.append(sorted_scores(scorer), 1) for scorer in (base, model))
+
+    def carried(threshold: float) -> float:
+        return float(np.clip(np.interp(threshold, before, after), 0, 1))
+
+    old = base.thresholds
+    return old._replace(
+        match=carried(old.match),
+        cautious=carried(old.cautious),
+        curve=[[carried(threshold), *figures] for threshold, *figures in old.curve],
+        source=f"{old.source} for the built-in model, so only a guess for this one",
+    )

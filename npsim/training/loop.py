@@ -13,6 +13,7 @@ from npsim.errors import Diverged
 from npsim.model.model import Trained
 from npsim.nn.arrays import Floats, Ints, Ragged, Texts, distinct
 from npsim.nn.inference import Ensemble, Member
+from npsim.nn.losses import Loss
 from npsim.nn.network import Network
 from npsim.nn.ops import dropout_mask
 from npsim.nn.registry import OPTIMIZERS, lookup
@@ -23,6 +24,8 @@ from npsim.text.vectors import Vectors
 from npsim.training.config import TrainConfig
 from npsim.training.dev import Outcome
 from npsim.training.objectives import Objective
+
+NO_OUTCOME = Outcome(np.zeros(0), np.zeros(0), np.zeros(0))
 
 log = logging.getLogger("npsim")
 
@@ -42,6 +45,7 @@ class Fit(NamedTuple):
     """The best epoch so far."""
 
     members: list[Trained]
+    losses: list[Loss]  # A loss may have learned parameters of its own.
     epoch: int
     score: float
     outcome: Outcome
@@ -52,14 +56,19 @@ def fit_epochs(
     start: list[Trained],
     vectors: Vectors,
     objective: Objective,
-    dev: Judge,
+    dev: Judge | None,
     config: TrainConfig,
     threads: int,
     judge_start: bool = False,
 ) -> Iterator[Fit]:
-    """Train the members of an ensemble side by side, and give the best epoch after each one."""
+    """Train the members of an ensemble side by side, and give the best epoch after each one.
+
+    With no `dev`, that is the latest.
+    """
     needs_letters = start[0].network.head.needs_tokens
-    rows, all_texts = renumbered([*objective.texts, *dev.texts], vectors, needs_letters)
+    rows, all_texts = renumbered(
+        objective.texts + (dev.texts if dev else []), vectors, needs_letters
+    )
     texts = all_texts.cut(0, len(objective.texts))
     dev_texts = all_texts.cut(len(objective.texts), len(all_texts))
     share = max(1, threads // len(start))
@@ -70,19 +79,23 @@ def fit_epochs(
     history: list[dict[str, Any]] = []
 
     def judged(epoch: int) -> Fit:
-        snapshots = [learner.snapshot() for learner in learners]
-        outcome = dev.run(Ensemble(snapshots), dev_texts, threads)
+        snapshots, losses = zip(*(learner.snapshot() for learner in learners), strict=True)
         tuned = len(rows) if config.vector_lr else 0  # A frozen table has no rows to store.
         members = [
             before.updated(after.network, rows[:tuned], after.table[:tuned])
             for before, after in zip(start, snapshots, strict=True)
         ]
-        return Fit(members, epoch, dev.measure(outcome), outcome, history)
+        outcome = dev.run(Ensemble(list(snapshots)), dev_texts, threads) if dev else NO_OUTCOME
+        score = dev.measure(outcome) if dev else math.nan
+        return Fit(members, list(losses), epoch, score, outcome, history)
+
+    def scored(fit: Fit) -> str:
+        return f"dev {dev.metric} {shown(fit.score)}" if dev else ""
 
     best = None
     if judge_start:
         best = judged(0)
-        log.info(f"Going on from a model with dev {dev.metric} {shown(best.score)}.")
+        log.info(f"Going on from a model with {scored(best)}.")
         yield best
     if not (learners[0].stepper.weights.size or config.vector_lr):
         log.info("This encoder and head have no weights to train.")
@@ -94,11 +107,10 @@ def fit_epochs(
         loss = _train_side_by_side(learners, texts, epoch, threads)
         speed = objective.size * config.repeats(objective.size) / (time.perf_counter() - began)
         latest = judged(epoch)
-        history.append({"epoch": epoch, "loss": loss, "metric": dev.metric, "dev": latest.score})
-        log.info(
-            f"epoch {epoch:2}  loss {loss:.4f}  dev {dev.metric} {shown(latest.score)}  "
-            f"{speed:,.0f} {objective.unit}/s"
-        )
+        on_dev = {"metric": dev.metric, "dev": latest.score} if dev else {}
+        history.append({"epoch": epoch, "loss": loss, **on_dev})
+        facts = f"loss {loss:.4f}", scored(latest), f"{speed:,.0f} {objective.unit}/s"
+        log.info(f"epoch {epoch:2}  {'  '.join(filter(None, facts))}")
         # The latest epoch is the best guess where the dev score is undefined. It also is in an
         # annealed run, whose earlier epochs have not settled, unless it must beat its start.
         keeps_the_last = config.anneal and not judge_start
@@ -146,14 +158,14 @@ class Learner:
             total += self.stepper.step(examples, mask, lr, table_lr, config.clip)
         return total / len(order)
 
-    def snapshot(self) -> Member:
+    def snapshot(self) -> tuple[Member, Loss]:
         """A copy of the weights, blended with the last snapshot or else with the start."""
         self.averaged_weights = self._blended(self.stepper.weights, self.averaged_weights)
         if self.config.vector_lr:
             self.averaged_table = self._blended(self.stepper.table, self.averaged_table)
         trainable = self.stepper.trainable.copy()
         trainable.bind(self.averaged_weights)
-        return Member(trainable.network, self.averaged_table)
+        return Member(trainable.network, self.averaged_table), trainable.loss
 
     def _blended(self, new: Floats, old: Floats) -> Floats:
         return new + np.float32(self.config.averaging) * (old - new)

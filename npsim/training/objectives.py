@@ -3,11 +3,14 @@
 import numpy as np
 
 from npsim.errors import UsageError
-from npsim.nn.arrays import Floats, Ints, Texts
-from npsim.nn.losses import ALSO_RIGHT, RIGHT, WRONG, Loss
+from npsim.nn.arrays import Floats, Ints, Ragged, Texts
+from npsim.nn.losses import ALSO_RIGHT, RIGHT, WRONG, Categories, Loss
 from npsim.nn.stepper import Examples
 from npsim.tables.pairs import Pairs
 from npsim.training.config import TrainConfig
+
+LONGEST = 2000  # Of a single text only so many characters are learned from, to bound a batch.
+DROPPED_TOKENS = 0.12
 
 
 class Objective:
@@ -85,6 +88,31 @@ def _ranking_targets(queries: Ints, answers: Ints) -> Floats:
     targets = np.where(is_paired | is_the_query, ALSO_RIGHT, WRONG)
     np.fill_diagonal(targets, RIGHT)
     return targets
+
+
+class Sorting(Objective):
+    """Each text belongs to one category. It loses a few tokens each time, so that none decides."""
+
+    name = "the categories"
+    unit = "texts"
+
+    def __init__(self, texts: list[str], categories: Ints, centres: Floats, seed: int) -> None:
+        self.texts = texts
+        self.size = len(texts)
+        self.categories = categories
+        self.centres = centres
+        self.rng = np.random.default_rng(seed)
+
+    def loss(self, config: TrainConfig) -> Loss:
+        return Categories(self.centres)
+
+    def batch(self, texts: Texts, chosen: Ints) -> Examples:
+        taken, no_pairs = texts.take(chosen), chosen[:0]
+        values, starts = taken.tokens.values, taken.tokens.starts
+        is_kept = self.rng.random(len(values)) >= DROPPED_TOKENS
+        is_kept[starts[:-1]] |= ~np.logical_or.reduceat(is_kept, starts[:-1])  # One must stay.
+        thinned = Ragged(values[is_kept], np.append(0, is_kept.cumsum())[starts])
+        return Examples(Texts(thinned, taken.keys), no_pairs, no_pairs, self.categories[chosen])
 
 
 def objective_for(pairs: Pairs) -> Objective:

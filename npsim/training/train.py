@@ -1,4 +1,4 @@
-"""`npsim.train`: from pairs to a finished model."""
+"""`npsim.train`: from pairs or categories to a finished model."""
 
 import dataclasses
 import functools
@@ -15,10 +15,12 @@ from npsim.nn.spec import SPEC_FIELDS
 from npsim.reports.figures import check_plot
 from npsim.runtime.files import PathLike, Source, is_path
 from npsim.runtime.threads import one_blas_thread, thread_count
+from npsim.tables.categories import Categorised, pairs_or_categories, read_categorised
 from npsim.tables.layout import Layout, take_layout
 from npsim.tables.overwriting import writes
 from npsim.tables.pairs import Pairs
 from npsim.text.vectors import Vectors, default_vectors, load_vectors
+from npsim.training.categories import Sorter
 from npsim.training.checkpoints import Checkpoints, saved
 from npsim.training.config import WHEN_PRETRAINED, TrainConfig, override, preset_settings, recalled
 from npsim.training.curves import plot_history
@@ -76,6 +78,8 @@ def train(
 ) -> Model:
     """Train on a file, a benchmark's name, a data frame or (a, b, label) rows.
 
+    A table of texts with a column named `category` or `intent` gives a model that can `classify`.
+
     No pair that stands in `dev`, or in any of the test sets in `avoid`, is trained on.
     `data` may also be an `Objective` of your own. It needs `dev`, and keeps those pairs out itself.
     `options` are the fields of `TrainConfig`, which override the preset, and those of `Layout`.
@@ -92,6 +96,17 @@ def train(
             "A model brings its own vectors: give [[from_model]] or [[vectors]], not both."
         )
     given = None if from_model is None else as_model(from_model)
+    if data is not None and not benchmark_name(data):
+        data = pairs_or_categories(data, layout)
+    if isinstance(data, Categorised):
+        for_pairs = {"avoid": avoid or None, "vectors": vectors, "label_range": label_range}
+        for_pairs |= {"pretrain": pretrain, "preset": None if preset == "default" else preset}
+        sorter = Sorter(data, given or built_in("base"), options | for_pairs, threads)
+        held = None if dev is None else read_categorised(dev, layout)
+        with one_blas_thread, Checkpoints(output) as checkpoints:
+            model = saved(sorter.model(held, checkpoints), output, overwrite)
+        return _plotted(model, plot)
+
     # A trained model goes on as it is. A built-in one is only where training starts.
     resumed = given if given and given.is_trained else None
     config = _config(preset, resumed, vectors, options)
@@ -143,6 +158,10 @@ def train(
         else:
             model = finisher.winner(fit, competes, threads)
         model = saved(model, output, overwrite)
+    return _plotted(model, plot)
+
+
+def _plotted(model: Model, plot: PathLike | None) -> Model:
     if plot:
         plot_history(model.history, plot)
     return model
@@ -218,7 +237,7 @@ def _config(
     for name, value in fixed.items():
         if options.get(name) not in (None, value):
             raise UsageError(f"The model to go on from has {name} {value}, which cannot change.")
-    # A distilled model's own settings were made for a teacher, and do not suit labels.
-    keeps_its_settings = preset is None and "teacher" not in start.provenance
+    # Settings that were made for a teacher or for categories do not suit labelled pairs.
+    keeps_its_settings = preset is None and not ("teacher" in start.provenance or start.categories)
     base = before if keeps_its_settings else preset_settings(preset or "default")
     return override(dataclasses.replace(base, **fixed, pretrain="", wordnet="", augment=0), options)
