@@ -102,8 +102,7 @@ def splink(left, right):
     linker = Linker(tables, settings, log_level="ERROR")
     linker.training.estimate_probability_two_random_records_match([by_code], recall=0.7)
     linker.training.estimate_u_using_random_sampling(max_pairs=1e6, seed=0)
-    for rule in (by_code, by_brand):
-        linker.training.estimate_parameters_using_expectation_maximisation(rule)
+    linker.training.estimate_parameters_using_expectation_maximisation(by_code)
     found = linker.inference.predict(threshold_match_probability=0.01).as_pandas_dataframe()
     return found[["id_l", "id_r", "match_weight"]].itertuples(index=False)
 

@@ -1,5 +1,6 @@
 """Categories and themes, beside their peers: python -m benchmarks.sorting [JOB ...]"""
 
+import functools
 import sys
 import time
 
@@ -51,9 +52,8 @@ def categories():
             row(name, "out-of-scope texts refused", spread(refused))
         peer, peer_seconds = timed(svm, texts, known)
         row(name, "TF-IDF and SVM", f"{peer.score(asked, answers):.3f}", f"{peer_seconds:.1f} s")
-        sorting = race(
-            {"npsim": lambda: models[0].classify(asked), "SVM": lambda: peer.predict(asked)}
-        )  # noqa: B023
+        ways = {"npsim": models[0].classify, "SVM": peer.predict}
+        sorting = race({who: functools.partial(way, asked) for who, way in ways.items()})
         row(name, "npsim sorts faster by", f"{sorting['SVM'] / sorting['npsim']:.1f}x")
 
 

@@ -7,13 +7,16 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from gradcheck.strategies import batches, settings, widths
-from npsim.inspection.finite import SMALLEST
+from npsim.inspection.finite import SMALLEST, check_gradients
 from npsim.inspection.pieces import Step, check_encoder, check_head, check_loss
 from npsim.nn import stepper
+from npsim.nn.linear import Prior, logistic_loss
+from npsim.nn.network import Network
 from npsim.nn.ops import unit_forward
 from npsim.nn.registry import ENCODERS, HEADS, LOSSES
 from npsim.training.config import PRESETS, override
 from npsim.training.imitation import Imitation
+from npsim.training.objectives import Sorting
 
 
 def holds(report):
@@ -104,3 +107,29 @@ def test_step_that_learns_from_a_teacher(chosen, D, threads):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stepper, "SHARD_WORK", 1)
         holds(Step(chosen, D=D, threads=threads, objective=objective).check())
+
+
+@hypothesis_settings(max_examples=hypothesis_settings.default.max_examples // 3)
+@given(chosen=settings(head="cosine", layers=1), D=widths, threads=st.integers(1, 2))
+def test_step_that_learns_categories(chosen, D, threads):
+    rng = np.random.default_rng(chosen.seed)
+    centres = rng.normal(size=(3, Network(D, chosen, rng).encoder.width))
+    objective = Sorting([""] * 8, rng.integers(3, size=8), centres, chosen.seed)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stepper, "SHARD_WORK", 1)
+        step = Step(chosen, D=D, threads=threads, objective=objective)
+        assert "loss.centres" in step.arrays
+        holds(step.check())
+
+
+@given(seed=st.integers(0, 2**31), examples=st.integers(0, 9), width=widths)
+def test_logistic_fit_of_a_few_weights(seed, examples, width):
+    rng = np.random.default_rng(seed)
+    prior = Prior(rng.normal(size=width), rng.uniform(1, 3, width), np.zeros(width))
+    given = rng.normal(size=(examples, width)), rng.integers(2, size=examples), prior
+    report = check_gradients(
+        lambda arrays: logistic_loss(arrays["w"], *given)[0],
+        lambda arrays, dloss: {"w": logistic_loss(arrays["w"], *given)[1]},
+        {"w": rng.normal(size=width)},
+    )
+    holds(report)

@@ -123,3 +123,17 @@ def test_sparse_products_and_candidates_equal_the_dense_ones(seed, count):
     np.testing.assert_array_equal(
         Postings(b, 30).candidates(a, np.arange(7), count, 1)[:, :30], best
     )
+
+
+def test_matching_pairs_set_the_weight_of_words(here):
+    """An answer shares a ticket's code in one set of pairs, and another ticket's in the other."""
+    numbers = np.random.default_rng(0).permutation(9000)[:600] + 1000
+    topics = np.random.default_rng(0).choice(THINGS + ["red", "old", "small", "wet"], (600, 3))
+    queries = [f"{' '.join(words)} kx{n}" for words, n in zip(topics, numbers, strict=True)]
+
+    def weight(codes):
+        answers = [f"{' '.join(words)}, see kx{n}" for words, n in zip(topics, codes, strict=True)]
+        npsim.train(list(zip(queries, answers, strict=True)), epochs=1, output="m")
+        return npsim.load("m").word_weight
+
+    assert weight(np.roll(numbers, 1)) < 0.5 < weight(numbers)

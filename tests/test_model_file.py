@@ -74,6 +74,16 @@ def test_files_with_the_default_tokeniser_keep_their_tokens(folder, here):
             assert found == pytest.approx(hits, abs=1e-5)
 
 
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/jobs.model")), ids=lambda p: p.parent.name)
+def test_stored_categories_and_rules_for_matching_give_the_same_answers(path):
+    expected, support = json.loads(path.with_suffix(".json").read_text()), Path(__file__).parents[1]
+    tables = (support / f"examples/support/{name}.csv" for name in ("customers", "orders"))
+    np.testing.assert_allclose(npsim.match(*tables, path).pairs, expected["pairs"], atol=1e-5)
+    texts, categories, scores = zip(*expected["verdicts"], strict=True)
+    _, *found = zip(*npsim.classify(texts, path, threshold=0).rows(), strict=True)
+    assert found == [categories, pytest.approx(scores, abs=1e-4)]
+
+
 def test_the_current_format_has_stored_examples():
     assert (STORED / f"format-{storage.FORMAT}").is_dir()
 

@@ -74,10 +74,10 @@ def hold_out(pairs: Pairs) -> tuple[Pairs, Pairs]:
     return pairs.take(~dev), pairs.take(dev)
 
 
-def hold_out_by_category(texts: Sequence[str], categories: Ints) -> Ints:
-    """A mask of texts to hold out. Equal texts stay together, and each category keeps one."""
+def hold_out_by_category(texts: Sequence[str], categories: Ints, draw: int) -> Ints:
+    """A mask that differs by `draw`. Equal texts stay together, and each category keeps one."""
     keys = text_keys(texts)
-    is_held = _whole_groups(keys, _dev_size(len(texts)))
+    is_held = _whole_groups(keys * (2 * draw + 1), _dev_size(len(texts)))
     is_lost = ~np.isin(categories, categories[~is_held])
     return is_held & ~np.isin(keys, keys[is_lost])
 

@@ -4,7 +4,6 @@ import functools
 import itertools
 import logging
 import math
-from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -107,16 +106,14 @@ class Matches:
     def _linked(self, ranks: Floats) -> Ints:
         """Copies of a row take the copies of its partners in turn."""
         linker = self._tables.linker
-        waiting: list[deque[int]] = [deque() for _ in linker.rows.copies]
-        for side in (linker.rows.left, linker.rows.right):
-            for row, node in enumerate(side.node_of.tolist()):
-                waiting[node].append(row)
         winners, copies = linker.contest.shares(ranks)
         passes = ranks[winners] >= self.threshold
         matches = np.repeat(winners[passes], copies[passes])
+        left, right, b = linker.rows.left, linker.rows.right, linker.b[matches]
         partners = np.full(len(self._tables.left), -1)
-        for a, b in zip(linker.a[matches].tolist(), linker.b[matches].tolist(), strict=True):
-            partners[waiting[a].popleft()] = waiting[b][0] if linker.many else waiting[b].popleft()
+        partners[left.rows_in_turn(linker.a[matches])] = (
+            right.first_row(b) if linker.many else right.rows_in_turn(b)
+        )
         return partners
 
     def _grouped(self, ranks: Floats) -> Ints:

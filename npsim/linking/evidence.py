@@ -7,7 +7,7 @@ import numpy as np
 from npsim.linking.fields import Comparison, shared_kind
 from npsim.linking.rows import Rows
 from npsim.model.model import Model
-from npsim.nn.arrays import Floats, Ints
+from npsim.nn.arrays import Floats, Ints, distinct
 from npsim.nn.heads import dot_forward
 from npsim.nn.ops import unit_forward
 
@@ -18,7 +18,7 @@ class Evidence:
     """It has an entry for each pair of columns, and four for the rows as wholes."""
 
     def __init__(self, rows: Rows, columns: Sequence[Column], model: Model) -> None:
-        self.rows = rows
+        self.rows, self.model = rows, model
         self.comparisons = []
         for left_name, right_name, *kind in columns:
             left, right = rows.left.fields[left_name], rows.right.fields[right_name]
@@ -26,7 +26,6 @@ class Evidence:
             self.comparisons.append(Comparison(left, right, kind[0], rows.threads))
         self.names = [each.name for each in self.comparisons]
         self.names += ["(row)", "(codes)", "(numbers)", "(meaning)"]
-        self.vectors, self.vector_of = self._meanings(model)
 
     @property
     def columns(self) -> list[Column]:
@@ -41,23 +40,21 @@ class Evidence:
         return np.stack(found, axis=1, dtype=np.float32)
 
     def _meaning(self, a: Ints, b: Ints) -> Floats:
-        cosines = dot_forward(self.vectors, self.vector_of[a], self.vector_of[b])
+        """The model reads the first column of phrases, which is mostly a name or a title."""
+        phrases = next(filter(_holds_phrases, self.comparisons), None)
+        if phrases is None:
+            return np.full(len(a), np.nan)
+        places = phrases.places(a, b - self.rows.right.first_node)
+        used, sides = distinct(np.concatenate(places), len(phrases.values))
+        vectors = self.model.encode([phrases.values[k] for k in used], self.rows.threads)
+        if not self.model.ensemble.head.unit:
+            vectors, _ = unit_forward(vectors)
+        cosines = dot_forward(vectors, sides[: len(a)], sides[len(a) :])
         return np.where(cosines == 0, np.nan, cosines.clip(0, 1))  # A blank cell's vector is zero.
 
-    def _meanings(self, model: Model) -> tuple[Floats, Ints]:
-        """The model reads the first column of phrases, which is mostly a name or a title.
 
-        -> vectors, and each node's place among them
-        """
-        for each in self.comparisons:
-            if each.kind == "text" and each.left.mean(lambda cell: len(cell.split())) >= 2:
-                left, right = each.left, each.right
-                texts = left.values if left is right else left.values + right.values
-                vectors = model.encode(texts, self.rows.threads)
-                if not model.ensemble.head.unit:
-                    vectors, _ = unit_forward(vectors)
-                return vectors, np.append(left.value_of, right.value_of + each.right_start)
-        return np.zeros((1, 1), np.float32), np.zeros(len(self.rows.copies), np.int64)
+def _holds_phrases(columns: Comparison) -> bool:
+    return columns.kind == "text" and columns.left.mean(lambda cell: len(cell.split())) >= 2
 
 
 def filled(evidence: Floats) -> Floats:

@@ -16,7 +16,7 @@ MOSTLY = 0.8  # A column is of a kind if this share of its filled cells is.
 PHONE_DIGITS = 7  # Only the last digits are compared, as people leave out area and country codes.
 BLANKS = {"", "na", "nan", "null", "none", "unknown"}  # These are `plain`, so n/a is among them.
 
-_UNIT = r"(?:[^\w\s-]{1,2}|[A-Z]{2,3}\$?|kr|zł)?"
+_UNIT = r"(?:[^\w\s.,-]{1,2}|[A-Z]{2,3}\$?|kr|zł)?"
 _AMOUNT = re.compile(rf"{_UNIT}\s?(-?[.,]?\d[\d.,'\s]{{0,24}}?)\s?{_UNIT}")
 _YEAR = re.compile(r"(1[5-9]|20)\d\d(\.0)?")
 _DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{4}")
@@ -38,13 +38,17 @@ class Field:
         filled = self.value_of[~self.is_blank[self.value_of]]
         self.sample = [self.values[k] for k in filled[:: 1 + len(filled) // SAMPLE]]
         self.kind = kind_of(self.sample)
+        self._grams: Counts | None = None
 
-    @functools.cached_property
     def grams(self) -> Counts:
         """Each distinct cell's runs of letters. One that repeats counts a little more."""
-        counts = gram_counts(self.plain)
-        counts.data = 1 + np.log(counts.data)
-        return counts
+        if self._grams is None:
+            self._grams = gram_counts(self.plain)
+            self._grams.data = 1 + np.log(self._grams.data)
+        return self._grams
+
+    def forget_grams(self) -> None:
+        self._grams = None
 
     def mean(self, measure: Callable[[str], float]) -> float:
         return float(np.mean(list(map(measure, self.sample)))) if self.sample else 0.0
@@ -102,14 +106,15 @@ class Comparison:
         self.left, self.right, self.kind = left, right, kind
         fields = [left] if left is right else [left, right]
         self.right_start = len(left.values) * (left is not right)
-        values = [value for field in fields for value in field.values]
+        self.values = [value for field in fields for value in field.values]
+        self.is_blank = np.concatenate([field.is_blank for field in fields])
         if kind == "text":
-            grams = sparse.vstack([field.grams for field in fields], format="csr")
+            grams = sparse.vstack([field.grams() for field in fields], format="csr")
             for field in fields:
-                del field.grams  # This is their last use, and they are large.
+                field.forget_grams()  # This is their last use, and they are large.
             self.similarity = _by_spelling(grams, threads)
         else:
-            self.similarity = _BY_KIND[kind](values)
+            self.similarity = _BY_KIND[kind](self.values)
 
     @property
     def name(self) -> str:
@@ -118,9 +123,12 @@ class Comparison:
 
     def __call__(self, left_rows: Ints, right_rows: Ints) -> Floats:
         """From 0 to 1, or NaN where a cell is blank or cannot be read."""
-        a, b = self.left.value_of[left_rows], self.right.value_of[right_rows]
-        is_blank = self.left.is_blank[a] | self.right.is_blank[b]
-        return np.where(is_blank, np.nan, self.similarity(a, b + self.right_start))
+        a, b = self.places(left_rows, right_rows)
+        return np.where(self.is_blank[a] | self.is_blank[b], np.nan, self.similarity(a, b))
+
+    def places(self, left_rows: Ints, right_rows: Ints) -> tuple[Ints, Ints]:
+        """Where the cells of some distinct rows stand in `values`."""
+        return self.left.value_of[left_rows], self.right.value_of[right_rows] + self.right_start
 
 
 def _by_spelling(grams: Counts, threads: int) -> Similarity:
@@ -162,4 +170,3 @@ _BY_KIND: dict[str, Callable[[list[str]], Similarity]] = {
     "phone": functools.partial(_by_digits, last=PHONE_DIGITS),
     "code": functools.partial(_by_digits, last=15),
 }
-KINDS = ("text", *_BY_KIND)

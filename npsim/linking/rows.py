@@ -6,17 +6,18 @@ come first.
 
 import functools
 import re
-from collections import Counter
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from npsim.linking.fields import Field
 from npsim.nn.arrays import Floats, Ints
 from npsim.retrieval.nearest import without_repeats
-from npsim.retrieval.postings import Postings, overlap, tf_idf, with_values
+from npsim.retrieval.postings import Postings, overlap, tf_idf
+from npsim.runtime.threads import run_all
 from npsim.tables.texts import Records
-from npsim.text.terms import Counts, word_counts
+from npsim.text.terms import Counts, exact_word_counts, is_code
 
 USUAL_LENGTH = 80  # A column with more characters than this counts for less in the whole row.
 VISITS_PER_GRAM, VISITS_PER_WORD = 20, 200
@@ -24,7 +25,6 @@ MOST_ROWS_OF_A_CODE, MOST_CODES = 8, 12
 CONVINCING_CODE = 7  # Two rows may share a shorter code by chance.
 
 _NUMBER = re.compile(r"\d+")
-_CODE = re.compile(r"\b(?=\w*\d)\w{4,40}\b")
 
 
 class Side:
@@ -39,22 +39,30 @@ class Side:
         self.first_node = first_node
         self.nodes = first_node + np.arange(len(places))
         self.node_of = first_node + place_of  # This has an entry for each row of the table.
-        _, self._first_rows = np.unique(place_of, return_index=True)
+        self._by_node = np.argsort(place_of, kind="stable")
+        self._starts = np.append(0, np.bincount(place_of).cumsum())
 
     def first_row(self, nodes: Ints) -> Ints:
-        return self._first_rows[nodes - self.first_node]
+        return self._by_node[self._starts[nodes - self.first_node]]
+
+    def rows_in_turn(self, nodes: Ints) -> Ints:
+        """A node that comes for the second time gives its second row, and so on."""
+        order = np.argsort(nodes, kind="stable")
+        turns = np.empty_like(order)
+        turns[order] = np.arange(len(nodes)) - nodes[order].searchsorted(nodes[order])
+        return self._by_node[self._starts[nodes - self.first_node] + turns]
 
     def spelt_fields(self) -> list[Field]:
         """Two amounts that share some digits are not alike, so amounts are left out."""
         fields = list(self.fields.values())
         return [field for field in fields if field.kind != "amount"] or fields
 
-    def grams(self) -> Counts:
+    def grams(self, threads: int) -> Counts:
         def of_rows(field: Field) -> Counts:
             share = USUAL_LENGTH / max(field.mean(len), USUAL_LENGTH)
-            return field.grams[field.value_of] * share
+            return field.grams()[field.value_of] * share
 
-        return functools.reduce(Counts.__add__, map(of_rows, self.spelt_fields()))
+        return functools.reduce(Counts.__add__, run_all(of_rows, self.spelt_fields(), threads))
 
     def texts(self, fields: list[Field]) -> list[str]:
         """Each row's cells in some columns, as one text."""
@@ -75,13 +83,13 @@ class Rows:
         self.is_one_table = right is None
         sides = [self.left] if right is None else [self.left, self.right]
         self.copies = np.bincount(np.concatenate([side.node_of for side in sides]))
-        self.grams = tf_idf(sparse.vstack([side.grams() for side in sides], format="csr"))
+        self.grams = tf_idf(sparse.vstack([side.grams(threads) for side in sides], format="csr"))
         self.is_blank = np.diff(self.grams.indptr) == 0
         self.texts = [text for side in sides for text in side.texts(side.spelt_fields())]
         names = [text for side in sides for text in side.texts(side.named_fields())]
-        self.codes = _rare_codes(names)
-        numbers = [" ".join(_NUMBER.findall(text)) for text in names]
-        self.numbers = tf_idf(word_counts(numbers, {}, grows=True))
+        words, spellings = exact_word_counts(names)
+        self.codes, self.code_spellings = _rare_codes(words, spellings)
+        self.numbers = _numbers(words, spellings)
 
     def spelling(self, a: Ints, b: Ints) -> Floats:
         """The cosine of two rows' runs of letters, in whichever columns those stand."""
@@ -95,13 +103,21 @@ class Rows:
 
     def shared_codes(self, a: Ints, b: Ints) -> Floats:
         """Whether a rare code of one row stands in the other. It is NaN unless both have one."""
-        codes, unspaced = self.codes, self._unspaced
-        has_code = np.array(list(map(bool, codes)))
+        has_code = np.diff(self.codes.indptr) > 0
         both = np.flatnonzero(has_code[a] & has_code[b])
+        starts = self.codes.indptr.tolist()
+        codes = self.code_spellings[self.codes.indices].tolist()
+
+        @functools.lru_cache(1024)
+        def read(node: int) -> tuple[list[str], str]:
+            return codes[starts[node] : starts[node + 1]][:MOST_CODES], self.texts[node].replace(
+                " ", ""
+            )
 
         def longest(x: int, y: int) -> int:
-            found = [len(code) for code in codes[x] if code in unspaced[y]]
-            found += [len(code) for code in codes[y] if code in unspaced[x]]
+            (codes_x, text_x), (codes_y, text_y) = read(x), read(y)
+            found = [len(code) for code in codes_x if code in text_y]
+            found += [len(code) for code in codes_y if code in text_x]
             return max(found) if found else 0
 
         shared = np.full(len(a), np.nan, np.float32)
@@ -111,10 +127,11 @@ class Rows:
     def candidates(self, asking: Ints, among: Side, count: int) -> tuple[Ints, Ints]:
         """Pair each of some nodes with the nodes of a side that are spelt most like it."""
         nodes = slice(among.first_node, among.first_node + len(among.nodes))
+        words = tf_idf(exact_word_counts(self.texts)[0])
         # Runs of letters get past typos. Words reach further, as each takes only one visit.
         found = [
             Postings(terms[nodes], visits).candidates(terms, asking, 2 * count, self.threads)
-            for terms, visits in ((self.grams, VISITS_PER_GRAM), (self._words(), VISITS_PER_WORD))
+            for terms, visits in ((self.grams, VISITS_PER_GRAM), (words, VISITS_PER_WORD))
         ]
         partners = without_repeats(np.hstack(found))
         is_new = partners >= 0
@@ -127,19 +144,19 @@ class Rows:
         is_kept = np.take_along_axis(spelling, best, 1) > 0
         return asking.repeat(is_kept.sum(axis=1)), np.take_along_axis(partners, best, 1)[is_kept]
 
-    @functools.cached_property
-    def _unspaced(self) -> list[str]:
-        return [text.replace(" ", "") for text in self.texts]
 
-    def _words(self) -> Counts:
-        counts = word_counts(self.texts, {}, grows=True)
-        return tf_idf(with_values(counts, np.ones_like(counts.data)))
+def _rare_codes(words: Counts, spellings: list[bytes]) -> tuple[Counts, NDArray[np.object_]]:
+    """-> the columns of `words` that are rare codes, and their spellings"""
+    rare = np.flatnonzero(
+        np.bincount(words.indices, minlength=len(spellings)) <= MOST_ROWS_OF_A_CODE
+    )
+    columns = [k for k in rare.tolist() if is_code(spellings[k].decode())]
+    return words[:, columns], np.array([spellings[k].decode() for k in columns], object)
 
 
-def _rare_codes(texts: list[str]) -> list[list[str]]:
-    codes = [dict.fromkeys(_CODE.findall(text)) for text in texts]
-    rows_with = Counter(code for each in codes for code in each)
-    return [
-        [code for code in each if rows_with[code] <= MOST_ROWS_OF_A_CODE][:MOST_CODES]
-        for each in codes
-    ]
+def _numbers(words: Counts, spellings: list[bytes]) -> Counts:
+    """The runs of digits in each row's words, so that `4gb` and `4 gb` share one."""
+    in_words, _ = exact_word_counts(
+        [" ".join(_NUMBER.findall(word.decode())) for word in spellings]
+    )
+    return tf_idf(words @ in_words)

@@ -84,7 +84,9 @@ def best_threshold(winners: Floats, decoys: Floats) -> float:
         return HIGHEST_THRESHOLD
     # Where a wide gap parts the matches from the rest, the middle of that gap is safest.
     is_best = is_usable & (f1 >= f1[is_usable].max() - TIE)
-    return round(min(float(np.median(THRESHOLDS[is_best])), HIGHEST_THRESHOLD), 3)
+    best = min(float(np.median(THRESHOLDS[is_best])), HIGHEST_THRESHOLD)
+    trust = len(winners) / (len(winners) + IMAGINED)  # A few rows cannot move it far.
+    return round(SURE + trust * (best - SURE), 3)
 
 
 def _passing(scores: Floats) -> Floats:

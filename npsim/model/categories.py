@@ -1,5 +1,6 @@
 """What a model needs to sort texts: a centre for each category, and how far to trust a cosine."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,9 @@ from npsim.nn.arrays import Floats, Ints
 
 SHARPNESSES = np.geomspace(4, 64, 49)
 USUAL_SHARPNESS = 16.0
-# A text fits no category if it is further from all of them than this share of the right answers
-# were. Of normal values, that share lies so many deviations below their mean.
-REFUSED_SHARE, REFUSED_DEVIATIONS = 0.005, 2.6
+# A text fits no category if its best cosine is below the mean of this lowest share of the right
+# answers. Of normal values, that mean lies so many deviations below the mean of all.
+LOWEST_SHARE, LOWEST_DEVIATIONS = 0.015, 2.52
 FEWEST_TO_CALIBRATE = 10
 
 
@@ -28,7 +29,7 @@ class Categories(NamedTuple):
     centres: Floats  # (C, K), of length 1
     text_columns: list[str]  # These held the texts in training.
     sharpness: float = USUAL_SHARPNESS
-    nearest_miss: float = 0.0
+    nearest_miss: float = 0.4
 
     def log_chances(self, cosines: Floats) -> Floats:
         """(N, C) -> (N, C + 1)"""
@@ -42,13 +43,13 @@ class Categories(NamedTuple):
         fits = is_filled & (cosines.max(axis=1) >= self.nearest_miss)
         return Guesses(cosines.argmax(axis=1), probability * is_filled, fits)
 
-    def calibrated(self, vectors: Floats, right: Ints) -> "Categories":
-        """The vectors are those of texts that training has not seen."""
-        cosines = vectors @ self.centres.T
+    def calibrated(self, cosines: Floats, right: Ints) -> "Categories":
+        """The cosines are those of texts that training had not seen."""
         hits = cosines.max(axis=1)[cosines.argmax(axis=1) == right]
         if len(hits) < FEWEST_TO_CALIBRATE:
             return self
-        rare = min(np.quantile(hits, REFUSED_SHARE), hits.mean() - REFUSED_DEVIATIONS * hits.std())
+        lowest = np.sort(hits)[: math.ceil(LOWEST_SHARE * len(hits))]
+        rare = min(lowest.mean(), hits.mean() - LOWEST_DEVIATIONS * hits.std())
 
         def loss(candidate: Categories) -> float:
             log_chances = candidate.log_chances(cosines)[np.arange(len(right)), right]

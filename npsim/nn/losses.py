@@ -113,25 +113,29 @@ class CategoriesSaved(NamedTuple):
 class Categories(Loss):
     """Each text should lie nearest to its category's centre. Target b is text b's category.
 
-    z = sharpness · y centresᵀ        (B, C), with centres of length 1
-    loss = -Σ log softmax(z)[b, target b]
+        z = sharpness · [y centresᵀ, none]        (B, C + 1), with centres of length 1
+        loss = -Σ log softmax(z)[b, target b]
+
+    A softmax sees only differences. The fixed cosine of `none` gives the others a level too, so
+    that a low one means the same in every run.
     """
 
     reads_vectors = True
-    sharpness = 16.0
+    sharpness, none = 16.0, 0.35
 
     def __init__(self, centres: Floats) -> None:
         self.centres = Parameter(centres)
 
     def forward(self, y: Floats, targets: Floats) -> tuple[float, CategoriesSaved]:
         centres, lengths = unit_forward(self.centres.value)
-        z = self.sharpness * (y @ centres.T)
+        none = np.full((len(y), 1), self.none, y.dtype)
+        z = self.sharpness * np.hstack([y @ centres.T, none])
         z -= z.max(axis=1, keepdims=True)
         log_chances = z - np.log(np.exp(z).sum(axis=1, keepdims=True))
         own = np.arange(len(y)), targets
         dz = np.exp(log_chances)  # The slope is the softmax, less 1 at the target.
         dz[own] -= 1
-        return -float(log_chances[own].sum()), CategoriesSaved(y, centres, lengths, dz)
+        return -float(log_chances[own].sum()), CategoriesSaved(y, centres, lengths, dz[:, :-1])
 
     def backward(self, saved: CategoriesSaved) -> Floats:
         """-> dy: (B, K)"""

@@ -82,7 +82,8 @@ class Columns:
             given = self.layout.label_column
             return None if given == "none" else self.named(given)
         named = sorted(self._called(LABEL_NAME) - {*texts})
-        rest = [k for k in self.filled if k not in texts and not self._is_id(k)]
+        taken = {*texts} | self._called(CATEGORY_NAME)
+        rest = [k for k in self.filled if k not in taken and not self._is_id(k)]
         numeric = [k for k in rest if self._mostly(k, "number", "yes/no")]
         choices = [named, [k for k in named if k in numeric]]
         # Beside questions and answers, a spare column of numbers is seldom a label.

@@ -1,5 +1,6 @@
 """Tables of which every column counts, as it does in matching records."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from npsim.tables.columns import Columns
 from npsim.tables.layout import Layout
 from npsim.tables.output import with_added
 from npsim.tables.reader import is_table, read_table
-from npsim.tables.table import Table
-from npsim.tables.texts import Records, TextSource, cell_text, row_ids
+from npsim.tables.table import Row, Table
+from npsim.tables.texts import Records, TextSource, column_texts, row_ids
 
 _NUMBER_OF_A_THING = re.compile(r".*(no|nr|number)\W*", re.IGNORECASE)
 
@@ -23,11 +24,14 @@ class RecordTable:
     names: list[str]  # These are the columns' names, made distinct.
     id_column: int | None
     ids: Sequence[Any]
-    cells: list[Sequence[Any]]
-    lines: list[int]
+    rows: list[Row]
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.rows)
+
+    @functools.cached_property
+    def cells(self) -> list[Sequence[Any]]:
+        return [cells for _, cells in self.rows]
 
     @property
     def data_columns(self) -> list[int]:
@@ -39,11 +43,7 @@ class RecordTable:
         return others or [0]
 
     def records(self, columns: Sequence[int]) -> Records:
-        rows = list(zip(self.lines, self.cells, strict=True))
-        fields = {
-            self.names[k]: [cell_text(self.table, line, cells[k]) for line, cells in rows]
-            for k in columns
-        }
+        fields = {self.names[k]: column_texts(self.table, self.rows, k) for k in columns}
         return Records(self.ids, fields, {})
 
 
@@ -53,5 +53,4 @@ def read_records(source: Source, layout: Layout) -> RecordTable:
     columns = Columns(table, layout)
     rows, id_column = list(table.rows()), columns.id()
     ids = row_ids(table, rows, id_column, layout) or range(1, len(rows) + 1)
-    lines, cells = map(list, zip(*rows, strict=True))
-    return RecordTable(table, columns, with_added([], columns.names), id_column, ids, cells, lines)
+    return RecordTable(table, columns, with_added([], columns.names), id_column, ids, rows)

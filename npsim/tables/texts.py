@@ -32,6 +32,15 @@ def cell_text(table: Table, number: int, cell: Any) -> str:
     return text
 
 
+def column_texts(table: Table, rows: Sequence[Row], column: int) -> list[str]:
+    cells = [cells[column] for _, cells in rows]
+    if set(map(type, cells)) <= {str, int, float, type(None)}:  # Then one check serves them all.
+        texts = list(map(as_text, cells))
+        if max(map(len, texts), default=0) <= MAX_CHARACTERS:
+            return texts
+    return [cell_text(table, number, cells[column]) for number, cells in rows]
+
+
 @dataclass
 class Records:
     """Rows in memory, as named fields. The jobs work on these, and know nothing of files."""
@@ -106,7 +115,7 @@ class TextSource:
                 self.text_of(row)  # The limit on length holds for the joined text too.
         names = with_added([], [table.columns[k] for k in self.text_columns])
         return {
-            name: [cell_text(table, number, cells[k]) for number, cells in rows]
+            name: column_texts(table, rows, k)
             for name, k in zip(names, self.text_columns, strict=True)
         }
 

@@ -1,6 +1,7 @@
 """Count what texts are spelt with: their words, or their runs of letters."""
 
 import itertools
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -18,7 +19,7 @@ from npsim.text.words import split
 
 Counts: TypeAlias = sparse.csr_array  # It has a row for each text, and a column for each term.
 
-GRAM_BITS = 22  # The column of a run of letters is a hash of so many bits.
+GRAM_BITS = 20  # The column of a run of letters is a hash of so many bits.
 GRAM_SIZES = (3, 4)
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -28,8 +29,8 @@ _PART = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+
 _NAMING_PART = regex.compile(
     rf"[{_UNSPACED}]{{1,2}}|[\w--[{_UNSPACED}]]{{2,30}}(?:'\w+)?", regex.V1
 )
-_INSIDE_A_WORD = regex.compile(r"\b[-/.']\b|\p{Mn}")
-_NO_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}\0]+")
+_INSIDE_A_WORD = re.compile(r"[-/.'](?<=\w.)(?=\w)")
+_ACCENTS = range(0x300, 0x370)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -75,12 +76,31 @@ def word_counts(texts: Sequence[str], vocabulary: dict[str, int], grows: bool) -
     return _stacked(parts, len(vocabulary))
 
 
+def exact_word_counts(texts: Sequence[str]) -> tuple[Counts, list[bytes]]:
+    """The words of `plain` texts as they are spelt.  -> their counts, and each column's word"""
+    distinct, words, _ = split(texts, lower=False)
+    counts = _counts(words.values, words.starts, len(distinct))
+    counts.data[counts.indices == 0] = 0  # Word 0 only stands in for a blank text.
+    counts.eliminate_zeros()
+    return counts, distinct
+
+
+class _PlainLetters(dict[int, str]):
+    """A table for `str.translate` that drops accents, and turns signs into spaces."""
+
+    def __missing__(self, code: int) -> str:
+        category = unicodedata.category(chr(code))
+        is_kept = category[0] in "LMN" or code == 0
+        self[code] = "" if code in _ACCENTS else chr(code) if is_kept else " "
+        return self[code]
+
+
 def plain(texts: Sequence[str]) -> list[str]:
     """In lower case, with only letters, digits and single spaces. `KX-1032` becomes `kx1032`."""
     joined = "\0".join(text.replace("\0", " ") for text in texts)
     joined = unicodedata.normalize("NFD", CURRENT.lower(CURRENT.normalize(joined)))
-    joined = _NO_LETTERS.sub(" ", _INSIDE_A_WORD.sub("", joined))
-    return [text.strip() for text in joined.split("\0")][: len(texts)]
+    joined = _INSIDE_A_WORD.sub("", joined).translate(_PlainLetters())
+    return [" ".join(text.split()) for text in joined.split("\0")][: len(texts)]
 
 
 def gram_counts(texts: Sequence[str]) -> Counts:

@@ -1,13 +1,15 @@
 """From texts with categories to a model that sorts new ones.
 
-A first run holds some texts out, which measure it and calibrate its probabilities. The second run
+A trial run holds some texts out, which measure it and calibrate its probabilities. The last run
 learns from every text, as a user with ten examples a category has none to spare.
 """
 
+import contextlib
 import dataclasses
 import functools
+import itertools
 import logging
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from npsim.model.model import Model
 from npsim.nn import losses
 from npsim.nn.arrays import Floats, Ints
 from npsim.nn.ops import gather_backward, unit_forward
+from npsim.runtime.progress import quiet
 from npsim.tables.categories import Categorised, category_key
 from npsim.training.checkpoints import Checkpoints
 from npsim.training.config import SORTING, SORTING_SETTINGS, override, usual_epochs
@@ -29,8 +32,16 @@ from npsim.training.starts import from_pretrained
 
 MOST_CATEGORIES = 5000
 EXAMPLES = 600_000  # A run sees at most about so many texts.
+ENOUGH_HELD_OUT, MOST_TRIALS = 200, 5  # With few texts, the trial is run again on other ones.
+ENOUGH_TEXTS = 200  # From fewer, steps of the usual size would undo more than they teach.
 
 log = logging.getLogger("npsim")
+
+
+class HeldOut(NamedTuple):
+    cosines: Floats  # (N, C) with each centre, after training
+    right: Ints
+    was_right: Floats  # Whether the nearest centre was the right one before training.
 
 
 class Sorter:
@@ -47,46 +58,71 @@ class Sorter:
         self.numbers = self._numbered(data)
         self.texts = [text[:LONGEST] for text in data.texts]
         self._check_categories()
-        epochs = usual_epochs(self.texts, EXAMPLES, SORTING.epochs)
-        config = override(dataclasses.replace(SORTING, epochs=epochs), options)
+        caution = min(1, len(self.texts) / ENOUGH_TEXTS)
+        usual = dataclasses.replace(
+            SORTING,
+            epochs=usual_epochs(self.texts, EXAMPLES, SORTING.epochs),
+            lr=SORTING.lr * caution,
+            vector_lr=SORTING.vector_lr * caution,
+        )
+        config = override(usual, options)
         self.config, self.table, self.members = from_pretrained(start, config)
         # Only the first member of an ensemble is gone on from, and under the cosine head.
         self.start = Model(self.config.spec(), self.table, self.members[:1])
         self.facts: dict[str, float] = {}
 
-    def model(self, dev: Categorised | None, checkpoints: Checkpoints) -> Model:
+    def model(self, dev: Categorised | None, saver: Checkpoints) -> Model:
         everything = np.arange(len(self.texts))
         if dev:
             right = self._numbered(dev)
             held = [text for text, number in zip(dev.texts, right, strict=True) if number >= 0]
             rows = everything[~np.isin(text_keys(self.data.texts), text_keys(held))]
-            return self._finished(self._measured(rows, held, right[right >= 0], checkpoints))
-
-        is_held = hold_out_by_category(self.texts, self.numbers)
-        calibration = None
-        if is_held.sum() >= FEWEST_TO_CALIBRATE:
-            log.info(f"First run: {is_held.sum():,} texts are held out to measure it.")
-            held = [self.texts[row] for row in everything[is_held]]
-            first = self._measured(everything[~is_held], held, self.numbers[is_held], checkpoints)
-            calibration = first.categories
-            log.info(f"Second run: on all {len(self.texts):,} texts.")
+            if not held or len(set(self.numbers[rows])) < len(self.names):
+                raise NpsimError(f"{dev.name} needs other texts of the same categories.")
+            model = self._trained(rows, None, saver)
+            calibration = self._calibration([self._held_out(model, rows, held, right[right >= 0])])
+            centres = cast(Categories, model.categories).centres
+            model = dataclasses.replace(model, categories=calibration._replace(centres=centres))
         else:
-            log.info("There are too few texts to hold some out, so probabilities are only rough.")
-        return self._finished(self._trained(everything, calibration, checkpoints))
-
-    def _measured(self, rows: Ints, held: list[str], right: Ints, saver: Checkpoints) -> Model:
-        model = self._trained(rows, None, saver)
-        assert model.categories
-        vectors = model.encode(held, self.threads)
-        categories = model.categories.calibrated(vectors, right)
-        before = self.start.encode(held, self.threads) @ self._centres(rows).T
-        accuracy = float(np.mean(categories.guesses(vectors).best == right))
-        log.info(
-            f"Accuracy on {len(held):,} held-out texts: {accuracy:.1%}. "
-            f"Before training it was {np.mean(before.argmax(axis=1) == right):.1%}."
+            calibration = self._calibration(self._trials(saver))
+            log.info(f"Training on all {len(self.texts):,} texts.")
+            model = self._trained(everything, calibration, saver)
+        return dataclasses.replace(
+            model, thresholds=carried_over(built_in("base"), model, self.texts)
         )
-        self.facts = {"held_out_accuracy": accuracy}
-        return dataclasses.replace(model, categories=categories)
+
+    def _trials(self, saver: Checkpoints) -> list[HeldOut]:
+        log.info("A trial holds some texts out, to measure the model.")
+        trials: list[HeldOut] = []
+        for draw in range(MOST_TRIALS):
+            is_held = hold_out_by_category(self.texts, self.numbers, draw)
+            rows, held = np.flatnonzero(~is_held), list(itertools.compress(self.texts, is_held))
+            with quiet() if len(held) < ENOUGH_HELD_OUT else contextlib.nullcontext():
+                model = self._trained(rows, None, saver)
+            trials.append(self._held_out(model, rows, held, self.numbers[is_held]))
+            if sum(len(trial.right) for trial in trials) >= ENOUGH_HELD_OUT:
+                break
+        return trials
+
+    def _held_out(self, model: Model, rows: Ints, texts: list[str], right: Ints) -> HeldOut:
+        after = model.encode(texts, self.threads) @ cast(Categories, model.categories).centres.T
+        before = self.start.encode(texts, self.threads) @ self._centres(rows).T
+        return HeldOut(after, right, before.argmax(axis=1) == right)
+
+    def _calibration(self, trials: list[HeldOut]) -> Categories:
+        """All but the centres."""
+        cosines, right, was_right = map(np.concatenate, zip(*trials, strict=True))
+        categories = Categories(self.names, cosines[:0], self.data.text_columns)
+        if len(right) < FEWEST_TO_CALIBRATE:
+            log.info("There are too few texts to measure it, so its probabilities are only rough.")
+            return categories
+        accuracy = float(np.mean(cosines.argmax(axis=1) == right))
+        self.facts["held_out_accuracy"] = accuracy
+        log.info(
+            f"Accuracy on {len(right):,} held-out texts: {accuracy:.1%}. "
+            f"Before training it was {was_right.mean():.1%}."
+        )
+        return categories.calibrated(cosines, right)
 
     def _trained(self, rows: Ints, calibration: Categories | None, saver: Checkpoints) -> Model:
         texts = [self.texts[row] for row in rows]
@@ -103,15 +139,9 @@ class Sorter:
             self.config.spec(),
             self.table,
             fit.members,
-            provenance=self.config.provenance(),
+            provenance=self.config.provenance() | self.facts,
             categories=categories._replace(centres=centres),
             history=fit.history,
-        )
-
-    def _finished(self, model: Model) -> Model:
-        thresholds = carried_over(built_in("base"), model, self.texts)
-        return dataclasses.replace(
-            model, thresholds=thresholds, provenance=model.provenance | self.facts
         )
 
     def _centres(self, rows: Ints) -> Floats:

@@ -37,9 +37,22 @@ def save_with_the_default_tokeniser(folder):
     (folder / "wordpieces.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
+def save_what_the_jobs_learn(folder):
+    """One small model holds both categories and a rule for matching."""
+    support = Path(__file__).parents[2] / "examples/support"
+    path = folder / "jobs.model"
+    sorter = npsim.train(support / "sorted.csv", from_model=FIRST / "residual.model")
+    tables = support / "customers.csv", support / "orders.csv"
+    matches = npsim.match(*tables, sorter, labels=support / "labels.csv", save=path)
+    verdicts = list(npsim.classify(TEXTS, sorter, threshold=0).rows())
+    expected = {"pairs": matches.pairs, "verdicts": verdicts}
+    (folder / "jobs.json").write_text(json.dumps(expected) + "\n")
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(exist_ok=True)
     if folder.resolve() != FIRST.resolve():
         save_again(folder)
+        save_what_the_jobs_learn(folder)
     save_with_the_default_tokeniser(folder)
