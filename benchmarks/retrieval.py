@@ -1,5 +1,6 @@
 """`search` and `dedupe` against their peers, and how much their shortlists miss."""
 
+import functools
 import itertools
 
 import faiss
@@ -40,15 +41,16 @@ def search():
 
 def _search(job, model, index, peer, queries):
     """The peer gets the queries' vectors ready made. Recall is against npsim's exact search."""
-    vectors, exact = model.encode(queries), index.search(queries, exact=True)
-    share = recall(index.search(queries), exact)
+    search = functools.partial(index.search, rank="meaning")
+    vectors, exact = model.encode(queries), search(queries, exact=True)
+    share = recall(search(queries), exact)
     if not model.is_trained:
         np.testing.assert_allclose(
             peer.search(vectors, 10)[0], [[hit.score for hit in hits] for hits in exact], atol=1e-4
         )
     ours = {
-        "npsim": lambda: index.search(queries),
-        "npsim, 1 thread": lambda: index.search(queries, threads=1),
+        "npsim": lambda: search(queries),
+        "npsim, 1 thread": lambda: search(queries, threads=1),
     }
     report(
         f"{job}, recall {share:.3f}", race(ours | {"FAISS flat": lambda: peer.search(vectors, 10)})
@@ -75,7 +77,7 @@ def recall_by_model():
             rows, asked, texts = 10_000, 100, corpora.texts_of([test.take(slice(1000))])
         index = model.index(glosses[:rows])
         shares = [
-            recall(index.search(queries), index.search(queries, exact=True))
+            recall(search(queries), search(queries, exact=True))
             for queries in (glosses[rows : rows + asked], test.b[:asked])
         ]
         found, exact = (model.dedupe(texts, guard=False, exact=exact) for exact in (False, True))
