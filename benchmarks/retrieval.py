@@ -77,7 +77,7 @@ def recall_by_model():
             rows, asked, texts = 10_000, 100, corpora.texts_of([test.take(slice(1000))])
         index = model.index(glosses[:rows])
         shares = [
-            recall(search(queries), search(queries, exact=True))
+            recall(*(index.search(queries, exact=exact, rank="meaning") for exact in (False, True)))
             for queries in (glosses[rows : rows + asked], test.b[:asked])
         ]
         found, exact = (model.dedupe(texts, guard=False, exact=exact) for exact in (False, True))

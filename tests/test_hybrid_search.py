@@ -99,6 +99,26 @@ def test_eval_ranks_as_search_does(rank):
     assert result.recall_at_1 == pytest.approx(first)
 
 
+def test_a_title_stands_for_its_row_as_an_answer_and_as_a_query():
+    corpus = pd.DataFrame(
+        {"title": ["login fails", "printer jam"], "body": ["since May", "tray 2"]}
+    )
+    both = ["title", "body"]
+    pairs = [("cannot log in", "login fails"), ("paper is stuck", "printer jam")]
+    assert npsim.evaluate(None, pairs, corpus=corpus, corpus_column=both).mrr == 1
+    for queries in (corpus, corpus["title"]):
+        found = npsim.search(queries, corpus, k=1, skip_self=True, text_column=both)
+        assert list(map(rows_of, found)) == [[1], [0]]
+
+
+def test_a_misspelt_name_finds_its_row_but_another_word_does_not():
+    corpus = ["ask Okonkwo", "a simple plan"]
+    assert list(map(rows_of, npsim.search(["Okonkow", "sample"], corpus, rank="words"))) == [
+        [0],
+        [],
+    ]
+
+
 def test_words_are_counted_by_their_stems():
     vocabulary = {}
     counts = word_counts(["Orders, ordered: KX-10!", ""], vocabulary, grows=True)

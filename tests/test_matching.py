@@ -81,6 +81,8 @@ def test_named_columns_are_the_only_ones_compared(run):
     [
         ("amount", "$1,299.00", "1.299,00 €", "1250", "12.99"),
         ("amount", "0,125", ".125", "0.12", "125"),
+        ("date", "2024-08-25", "08/25/2024 10:30", "24.8.24", "2024-05-28"),
+        ("text", "Łódź 北京 大学", "LODZ 北京大学", "Lodz", "Paris"),
         ("year", "1999", "1999.0", "2000", "2009"),
         ("phone", "(312) 555-0147", "+1 312.555.0147 ext. 2", None, "312 555 0148"),
         ("code", "02134", "2134", None, "02135"),
@@ -98,9 +100,55 @@ def test_cells_are_compared_as_what_they_are(kind, a, same, near, far):
 @given(st.text("0123456789.,-+' $€()x/²٣", max_size=12))
 def test_any_cell_can_be_read_as_any_kind(cell):
     field = fields.Field("x", [cell, "12"])
-    for kind in ("text", "amount", "year", "phone", "code"):
+    for kind in ("text", "amount", "date", "year", "phone", "code"):
         (found,) = fields.Comparison(field, field, kind)(field.value_of[:1], field.value_of[1:])
         assert np.isnan(found) or 0 <= found <= 1
+
+
+def payments(seed, count=300):
+    rng = np.random.default_rng(seed)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(330, size=count), "D")
+    payees = rng.choice("Acme Borel Cutler Dunne Elgar Fenn".split(), count)
+    return pd.DataFrame({"date": days, "payee": payees, "total": rng.integers(1000, 9000, count)})
+
+
+def test_payments_need_more_than_a_date_in_common():
+    ledger = payments(0)
+    assert len(npsim.match(ledger).pairs) <= 3
+    bank = pd.concat([ledger[:150], payments(1, 150)])
+    bank = bank.assign(date=bank["date"].dt.strftime("%m/%d/%Y"), total=-bank["total"])
+    assert f1(npsim.match(ledger, bank).pairs, {(k, k) for k in range(150)}) > 0.95
+
+
+def test_a_row_that_holds_only_a_common_value_matches_nothing():
+    left = frame(LEFT).assign(city=np.resize(["Boston", "Denver"], 400))
+    bare = frame([["", "", "Boston", "", ""]] * 3)
+    assert npsim.match(left, pd.concat([bare, left[:200]])).partners[200:] == [None] * 200
+    assert npsim.match(pd.concat([left, bare])).groups == []
+
+
+def test_labels_that_clash_in_one_table_are_survived():
+    names = ["Acme Inc", "Acme Incorporated", "Acme Holdings", "Beta"]
+    groups = npsim.match(names, labels=[(0, 1, 1), (1, 2, 1), (0, 2, 0)]).groups
+    assert groups in ([[0, 1]], [[1, 2]])
+
+
+def test_labels_survive_a_spreadsheet_but_not_a_sorted_table(here):
+    left = frame(LEFT[:50]).assign(city="Boston", country="USA")
+    npsim.match(left, left, borderline="sheet.csv")
+    with pytest.raises(npsim.NpsimError, match="is not the one that was labelled"):
+        npsim.match(left[::-1], left, labels="sheet.csv")
+    left["id"] = [f"{k:05}" for k in range(50)]
+    labels = pd.DataFrame({"left_id": [14], "right_id": [14], "label": ["no"]})
+    assert npsim.match(left, left, labels=labels).partners[14] != 14
+
+
+def test_two_sittings_lose_no_answer(files):
+    sittings = [npsim.label(*files, output="labels.csv") for _ in range(2)]
+    for sitting in (sittings[0], sittings[0], sittings[1]):
+        sitting.answer(sitting.question(), True)
+    assert len(read("labels.csv")) == 3
+    assert sittings[0].undo() and len(read("labels.csv")) == 2
 
 
 def test_one_to_one_unless_many():

@@ -86,6 +86,33 @@ def test_what_counts_as_a_file_of_categories(names, options, sorts):
     assert bool(npsim.train(frame, epochs=1, **options).categories) == sorts
 
 
+def test_a_mislabelled_row_shows_even_in_the_training_file():
+    things = {
+        "parcel": "my parcel is late",
+        "bill": "the invoice is wrong",
+        "login": "lost password",
+    }
+    rows = [[f"{text} {k}", name] for name, text in things.items() for k in range(30)]
+    rows[4][1] = "login"
+    frame = pd.DataFrame(rows, columns=["text", "category"])
+    (row,) = npsim.evaluate(npsim.train(frame, epochs=60, lr=0.02), frame).mislabelled
+    assert (row["place"], row["likelier"]) == ("row 5", "parcel")
+
+
+def test_eval_reads_the_columns_that_training_read():
+    frame = TICKETS.rename(columns={"text": "subject"}).assign(body="Please help.")
+    columns = {"text_column": ["subject", "body"]}
+    model = npsim.train(frame, category_column="category", **columns)
+    assert npsim.evaluate(model, frame) == npsim.evaluate(model, frame, **columns)
+
+
+def test_a_signature_is_no_theme():
+    footer = "\nKind regards, John Smith\nSent from my phone"
+    signed = [text + footer * (k % 2) for k, text in enumerate(TICKETS["text"])]
+    plain, found = (npsim.cluster(each, clusters=3) for each in (TICKETS["text"], signed))
+    assert normalized_mutual_info_score(plain.labels, found.labels) == pytest.approx(1)
+
+
 def test_probabilities_are_calibrated():
     rng = np.random.default_rng(0)
     vectors, _ = unit_forward(rng.normal(size=(3000, 8)))

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npsim.errors import NpsimError, UsageError
-from npsim.model.builtin import as_model
+from npsim.model.builtin import as_model, built_in
 from npsim.model.categories import Categories, Guesses
 from npsim.model.model import CHUNK, Model
 from npsim.model.thresholds import check_threshold
+from npsim.nn.arrays import Floats, Ints
+from npsim.retrieval.neighbours import nearest_others
 from npsim.runtime.chunks import chunks
 from npsim.runtime.files import PathLike, Source
 from npsim.runtime.progress import progress
+from npsim.runtime.threads import thread_count
 from npsim.tables.categories import Categorised, category_key
 from npsim.tables.layout import Layout
 from npsim.tables.output import Results, rounded, table_format, with_added
@@ -22,7 +25,8 @@ from npsim.tables.overwriting import writes
 from npsim.tables.texts import TextSource
 
 LISTED = 10
-SURE = 0.9  # A row is probably mislabelled if the model is this sure of another category.
+SURE = 0.9  # A row is probably mislabelled if the model is this sure of another category,
+NEIGHBOURS, NEIGHBOURS_SHARE = 8, 0.75  # or if this share of its nearest rows have another.
 
 
 class Verdict(NamedTuple):
@@ -106,6 +110,20 @@ class CategoryEvaluation:
     mislabelled: list[dict[str, Any]]
 
 
+def _by_neighbours(texts: list[str], categories: Ints, threads: int) -> tuple[Ints, Floats]:
+    """-> the commonest category among each text's nearest under `base`, and its share of them"""
+    if len(texts) <= NEIGHBOURS:
+        return categories, np.zeros(len(texts))
+    votes = categories[nearest_others(built_in("base").encode(texts, threads), NEIGHBOURS, threads)]
+    agreeing = (votes[:, :, None] == votes[:, None, :]).sum(axis=2)
+    winner = np.take_along_axis(votes, agreeing.argmax(axis=1)[:, None], 1).ravel()
+    # A category of a few rows would always be outvoted, and so would a row that has a fellow near.
+    is_fair = (np.bincount(categories + 1)[categories + 1] > NEIGHBOURS) & (
+        votes != categories[:, None]
+    ).all(axis=1)
+    return winner, is_fair * agreeing.max(axis=1) / NEIGHBOURS
+
+
 def evaluate_categories(
     model: Model, data: Categorised, listed: int, threads: int | None
 ) -> CategoryEvaluation:
@@ -123,8 +141,13 @@ def evaluate_categories(
     )
     occurs = given + found > 0
     confused = Counter(zip(right[is_wrong].tolist(), best[is_wrong].tolist(), strict=True))
-    suspects = np.flatnonzero(is_wrong & (probability >= SURE))
-    suspects = suspects[np.argsort(-probability[suspects], kind="stable")]
+    # A model has learned the mistakes in its own training file, but a row's neighbours have not.
+    voted, share = _by_neighbours(data.texts, right, thread_count(threads))
+    is_outvoted = is_known & (voted >= 0) & (voted != right) & (share >= NEIGHBOURS_SHARE)
+    is_sure = is_wrong & (probability >= SURE)
+    likelier, score = np.where(is_sure, best, voted), np.where(is_sure, probability, share)
+    suspects = np.flatnonzero(is_sure | is_outvoted)
+    suspects = suspects[np.argsort(-score[suspects], kind="stable")]
     return CategoryEvaluation(
         data=data.name,
         texts=int(is_known.sum()),
@@ -143,8 +166,8 @@ def evaluate_categories(
                 "place": data.places[row],
                 "text": data.texts[row],
                 "category": data.categories[row],
-                "likelier": names[best[row]],
-                "score": float(probability[row]),
+                "likelier": names[likelier[row]],
+                "score": float(score[row]),
             }
             for row in suspects[: listed or LISTED].tolist()
         ],

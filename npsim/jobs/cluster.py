@@ -11,7 +11,7 @@ import numpy as np
 
 from npsim.errors import NpsimError, UsageError
 from npsim.jobs.index import column_means
-from npsim.jobs.themes import find_themes, smoothed, telling_words
+from npsim.jobs.themes import boilerplate, find_themes, smoothed, telling_words, without
 from npsim.model.builtin import as_model
 from npsim.model.model import Model
 from npsim.nn.arrays import Floats, Ints
@@ -77,43 +77,72 @@ def cluster(
     source = TextSource(texts, Layout.of(layout))
     records = Records([], source.fields_of(list(source.table.rows())), {})
     distinct, place_of = _distinct_rows(records.texts)
+    if not len(distinct):
+        raise NpsimError(f"{source.table.name} has no text.")
     if len(distinct) < (clusters or 1):
-        raise NpsimError(
-            f"There are {len(distinct):,} distinct texts, too few for that many themes."
-        )
+        raise NpsimError(f"{len(distinct):,} distinct texts are too few for {clusters:,} themes.")
 
-    def encoded(places: Any) -> Floats:
-        rows = distinct[places].tolist()
-        fields = {name: [cells[row] for row in rows] for name, cells in records.text_fields.items()}
-        return column_means(Records(rows, fields, {}), model, threads)
-
-    # The themes of a sample, and then the nearest of them for each other text
     sample, others = np.split(np.random.default_rng(0).permutation(len(distinct)), [SAMPLE])
-    vectors = encoded(sample)
-    points = smoothed(vectors, clusters, threads)
+    finder = _ThemeFinder(records, distinct[sample], model, clusters, threads)
     found = np.empty(len(distinct), np.int64)
-    found[sample] = find_themes(vectors, points, clusters)
-    centres, _ = unit_forward(gather_backward(vectors, found[sample], found[sample].max() + 1))
+    found[sample] = finder.labels
     for places in progress(chunks(others), "Sorting"):
-        found[places] = (encoded(places) @ centres.T).argmax(axis=1)
+        found[places] = finder.nearest_themes(distinct[places])
 
     sizes = np.bincount(found[place_of[place_of >= 0]])
     by_size = np.argsort(-sizes, kind="stable")
     numbered = np.argsort(by_size)[found]
     labels = np.where(place_of >= 0, numbered[place_of], NO_THEME).tolist()
-    sampled = [records.texts[row] for row in distinct[sample]]
-    nearness = (vectors * centres[found[sample]]).sum(axis=1)
-    themes = _described(sampled, numbered[sample], nearness, sizes[by_size])
+    themes = _described(finder.texts, numbered[sample], finder.nearness(), sizes[by_size])
     log.info(f"{sizes.sum():,} texts in {len(themes):,} themes.")
 
     result = Clusters(labels, themes, _table(source, labels, themes))
     if output:
         result.table.write(output, escape)
     if report:
-        spread = points + vectors / 2  # The smoothed points alone would lie on top of each other.
-        page = theme_page(Path(source.table.name).name, themes, sampled, numbered[sample], spread)
+        name = Path(source.table.name).name
+        page = theme_page(name, themes, finder.texts, numbered[sample], finder.spread_points())
         write_bytes(report, page.encode(errors="backslashreplace"))
     return result
+
+
+class _ThemeFinder:
+    """It finds the themes of a sample of rows, and then the nearest of those for any other row."""
+
+    def __init__(
+        self, records: Records, sample: Ints, model: Model, wanted: int | None, threads: int
+    ) -> None:
+        self.records, self.model, self.threads = records, model, threads
+        # A short column that many rows share, such as a subject, is no signature.
+        self.longest = max(records.columns, key=lambda cells: sum(map(len, cells)))
+        self.signatures = boilerplate([self.longest[row] for row in sample])
+        own = self._own_words(sample)
+        self.texts = own.texts
+        self.vectors = column_means(own, model, threads)
+        self.points = smoothed(self.vectors, wanted, threads)
+        self.labels = find_themes(self.vectors, self.points, wanted).astype(np.int64)
+        sums = gather_backward(self.vectors, self.labels, self.labels.max() + 1)
+        self.centres, _ = unit_forward(sums)
+
+    def nearest_themes(self, rows: Ints) -> Ints:
+        vectors = column_means(self._own_words(rows), self.model, self.threads)
+        return (vectors @ self.centres.T).argmax(axis=1)
+
+    def nearness(self) -> Floats:
+        """The cosine of each text of the sample with its theme's centre."""
+        return (self.vectors * self.centres[self.labels]).sum(axis=1)
+
+    def spread_points(self) -> Floats:
+        """On a map, the smoothed points alone would lie on top of each other."""
+        return self.points + self.vectors / 2
+
+    def _own_words(self, rows: Ints) -> Records:
+        fields = {}
+        for name, column in self.records.text_fields.items():
+            fields[name] = [column[row] for row in rows]
+            if self.signatures and column is self.longest:
+                fields[name] = [without(self.signatures, cell) for cell in fields[name]]
+        return Records(rows.tolist(), fields, {})
 
 
 def _distinct_rows(texts: list[str]) -> tuple[Ints, Ints]:

@@ -14,14 +14,14 @@ import numpy as np
 from npsim.data.benchmarks import benchmark_name, load_pairs
 from npsim.errors import NpsimError, UsageError
 from npsim.jobs.classify import CategoryEvaluation, evaluate_categories
-from npsim.jobs.index import Index, Search
-from npsim.model import metrics
+from npsim.jobs.index import Index, Search, load_index
+from npsim.model import metrics, storage
 from npsim.model.builtin import BUILT_IN, as_model, built_in, is_built_in, untrained
 from npsim.model.model import Model
 from npsim.model.thresholds import choose_thresholds
 from npsim.nn.arrays import Floats, Ints
 from npsim.retrieval.ranking import DEPTH, rank_answers
-from npsim.runtime.files import PathLike, Source
+from npsim.runtime.files import PathLike, Source, is_path
 from npsim.runtime.threads import thread_count
 from npsim.tables.categories import Categorised, pairs_or_categories
 from npsim.tables.layout import Layout
@@ -56,7 +56,7 @@ class Evaluation:
     recall_at_1: float | None = None
     recall_at_5: float | None = None
     recall_at_10: float | None = None
-    # This is the share of queries whose right answer is first and meets the threshold.
+    # This is the share of queries whose right answer is the first to meet the threshold.
     answered: float | None = None
     # This is the share that get an answer when their right ones are taken out.
     false_answers: float | None = None
@@ -90,8 +90,13 @@ def evaluate(
         raise UsageError(f"hardest must be at least 0, not {hardest}.")
     model, threads = as_model(model), thread_count(threads)
     if not benchmark_name(data):
-        data = pairs_or_categories(data, Layout.of(layout))
+        usual = model.categories.text_columns if model.categories else ()
+        data = pairs_or_categories(data, Layout.of(layout), usual)
     if isinstance(data, Categorised):
+        if corpus is not None or rank:
+            raise UsageError(
+                f"{data.name} holds categories; [[corpus]] and [[rank]] are for pairs."
+            )
         return evaluate_categories(model, data, hardest, threads)
     pairs = load_pairs(data, "test", Layout.of(layout), label_range)
     pairs = _on_known_scale(pairs, model.label_range)
@@ -99,7 +104,9 @@ def evaluate(
     if (known := coverage(model.vectors, pairs.texts())).unknown:
         log.info(f"Vectors: {model.vectors.name}; {known.describe()}.")
     others = None
-    if corpus is not None:
+    if is_path(corpus) and storage.is_stored(corpus):
+        others = load_index(corpus, model).records
+    elif corpus is not None:
         others = second_source(corpus, corpus_column, "corpus_column").records()
     task = _search_task(pairs, others, Search(DEPTH, rank=rank))
     result = Evaluation(pairs.name, len(pairs), pairs.range, model.thresholds.match)
@@ -190,18 +197,33 @@ def _search_task(pairs: Pairs, others: Records | None, wish: Search) -> _Task | 
     matches = pairs.take(pairs.same)
     if not len(matches):
         raise NpsimError(f"{pairs.name} has no matching pairs to search with.")
-    others = others or as_records([])
-    # An answer that the corpus lacks joins it, in its longest column.
-    longest = max(others.columns, key=lambda column: sum(map(len, column)))
-    columns = [
-        column + (matches.b if column is longest else [""] * len(matches))
-        for column in others.columns
-    ]
-    keys = keys_of(others.texts + matches.b)
-    _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+    corpus, answers = _with_answers(others or as_records([]), matches.b)
+    return _Task(as_records(matches.a), corpus, answers, wish)
+
+
+def _with_answers(corpus: Records, answers: list[str]) -> tuple[Records, Ints]:
+    """An answer is the row that has it as its text, or as one of its columns. Others are added.
+
+    -> the distinct rows, and each answer's place among them
+    """
+    row_of: dict[int, int] = {}
+    for texts in (corpus.texts, *corpus.columns):
+        for row, key in enumerate(keys_of(texts).tolist()):
+            row_of.setdefault(key, row)
+    keys = keys_of(answers).tolist()
+    missing = {key: text for key, text in zip(keys, answers, strict=True) if key not in row_of}
+    row_of |= {key: len(corpus) + k for k, key in enumerate(missing)}
+    if missing and len(corpus):
+        log.info(f"Answers that the corpus lacks, and that were added to it: {len(missing):,}.")
+
+    longest = max(corpus.columns, key=lambda column: sum(map(len, column)))
+    added = list(missing.values())
+    columns = [each + (added if each is longest else [""] * len(added)) for each in corpus.columns]
+    _, first, place = np.unique(
+        keys_of(corpus.texts + added), return_index=True, return_inverse=True
+    )
     fields = {str(k): [column[row] for row in first] for k, column in enumerate(columns)}
-    corpus = Records(range(len(first)), fields, {})
-    return _Task(as_records(matches.a), corpus, place[len(others) :], wish)
+    return Records(range(len(first)), fields, {}), place[[row_of[key] for key in keys]]
 
 
 def _measures(

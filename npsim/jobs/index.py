@@ -16,7 +16,7 @@ from npsim.model import storage
 from npsim.model.builtin import BUILT_IN, built_in, is_built_in
 from npsim.model.model import Model
 from npsim.model.thresholds import check_threshold
-from npsim.nn.arrays import Floats, Ints
+from npsim.nn.arrays import Floats
 from npsim.nn.inference import Embedded
 from npsim.nn.ops import unit_forward
 from npsim.retrieval.hybrid import Hybrid, WordIndex
@@ -118,9 +118,12 @@ class Index:
         self, queries: Records, wish: Search, skip_self: bool, threads: int
     ) -> Iterator[list[Hit]]:
         """Each query's hits, found for a block of queries at a time."""
-        k, ensemble = wish.k + skip_self, self.model.ensemble
+        ensemble = self.model.ensemble
+        k = wish.k + 1 if skip_self else wish.k
         order = self.order(queries, dataclasses.replace(wish, k=k), threads)
-        own_rows = self._own_rows(queries) if skip_self else np.full(len(queries), -1)
+        own_rows = np.full(len(queries), -1)
+        if skip_self:
+            own_rows[:] = list(map(self._own_row, queries.ids, queries.texts))
         per_query = min(shortlisted(ensemble, k) if order.shortlist else k, len(self))
         size = max(1, CANDIDATES_AT_ONCE // max(per_query, 1))
         for first in range(0, len(queries), size):
@@ -157,21 +160,18 @@ class Index:
             terms=self.words.weigh(queries.columns) * (model.word_weight if rank == "both" else 1),
         )
 
-    def _own_rows(self, queries: Records) -> Ints:
-        """A query's own row has its text, and also its id if several have that text."""
-        by_text, by_both = self._rows_by_text
-        asked = zip(queries.texts, map(str, queries.ids), strict=True)
-        return np.array([by_both.get(both, by_text.get(both[0], -1)) for both in asked], np.int64)
+    def _own_row(self, id: Any, text: str) -> int:
+        """The row with a query's id, if it holds the query's words; or the first with its text."""
+        by_id, by_text = self._rows_by
+        row = by_id.get(str(id))
+        if row is not None and set(text.split()) <= set(self.texts[row].split()):
+            return row
+        return by_text.get(text, -1)
 
     @functools.cached_property
-    def _rows_by_text(self) -> tuple[dict[str, int], dict[tuple[str, str], int]]:
-        """The first row of each text, and each later row of it under its text and id."""
-        first_rows: dict[str, int] = {}
-        later_rows = {}
-        for row, text in enumerate(self.texts):
-            if first_rows.setdefault(text, row) != row:
-                later_rows[text, str(self.ids[row])] = row
-        return first_rows, later_rows
+    def _rows_by(self) -> tuple[dict[str, int], dict[str, int]]:
+        by_id = {str(id): row for row, id in enumerate(self.ids)}
+        return by_id, {self.texts[row]: row for row in reversed(range(len(self)))}
 
     def _shortlist_for(self, queries: int, k: int, threads: int) -> Shortlist | None:
         """A shortlist gains nothing for a small job, or if it would list the whole corpus."""

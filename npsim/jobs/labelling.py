@@ -1,6 +1,7 @@
 """`npsim.label`: ask about the pair of rows that would teach the most, and save each answer."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from npsim.errors import UsageError
@@ -14,6 +15,7 @@ from npsim.runtime.threads import one_blas_thread, thread_count
 from npsim.tables.layout import Layout, squeezed
 from npsim.tables.output import Results, table_format
 from npsim.tables.overwriting import writes
+from npsim.tables.table import is_filled
 from npsim.text.inputs import as_text
 
 
@@ -28,10 +30,6 @@ class Labelling:
     def __init__(self, tables: LinkedTables, output: PathLike) -> None:
         self._tables, self._output = tables, output
         self._new: list[Answer] = []
-        self._columns, self._old_rows = tables.sheet.columns, []
-        if _has_content(output):
-            old = read_sheet(output)
-            self._columns, self._old_rows = old.columns, [cells for _, cells in old.rows()]
 
     @property
     def labels(self) -> Labels:
@@ -46,23 +44,32 @@ class Labelling:
 
     def answer(self, question: Question, label: bool | None) -> None:
         """None skips the pair, and it is not asked about again."""
-        self._save([*self._new, Answer(question.pair, label, "An answer")])
+        sheet = self._tables.sheet
+        cells = dict(
+            zip(map(squeezed, sheet.columns), sheet.row(question.pair, label), strict=True)
+        )
+        columns, rows = self._saved()
+        rows.append([cells.get(squeezed(name)) for name in columns])
+        Results(columns, lambda: rows).write(self._output)
+        self._new.append(Answer(question.pair, label, "An answer"))
 
     def undo(self) -> bool:
         """Take back the last answer of this sitting, if there is one."""
         if not self._new:
             return False
-        self._save(self._new[:-1])
+        columns, rows = self._saved()
+        pairs = [answer.pair for answer in self._tables.sheet.answers(self._output)]
+        kept = [row for row, pair in zip(rows, pairs, strict=True) if pair != self._new[-1].pair]
+        Results(columns, lambda: kept).write(self._output)
+        self._new.pop()
         return True
 
-    def _save(self, new: list[Answer]) -> None:
-        sheet, rows = self._tables.sheet, list(self._old_rows)
-        for answer in new:
-            cells = sheet.row(answer.pair, answer.label)
-            named = dict(zip(map(squeezed, sheet.columns), cells, strict=True))
-            rows.append([named.get(squeezed(name)) for name in self._columns])
-        Results(self._columns, lambda: rows).write(self._output)
-        self._new = new
+    def _saved(self) -> tuple[list[str], list[Sequence[Any]]]:
+        """The file is read again each time, as someone else may have changed it."""
+        if not _has_content(self._output):
+            return self._tables.sheet.columns, []
+        table = read_sheet(self._output)
+        return table.columns, [cells for _, cells in filter(is_filled, table.rows())]
 
     def _cells(self, pair: Pair) -> list[tuple[str, str, str]]:
         left, right = (

@@ -18,6 +18,7 @@ from npsim.model.model import Model
 from npsim.runtime.files import Source
 from npsim.tables.layout import Layout, squeezed
 from npsim.tables.records import RecordTable, read_records
+from npsim.tables.texts import Records
 
 MOST_COLUMNS, MOST_CHARACTERS = 100, 200_000_000
 
@@ -48,25 +49,32 @@ class LinkedTables:
         self.model = model
         self.left = read_records(left, _for_side(layout, 0))
         self.right = self.left if right is None else read_records(right, _for_side(layout, 1))
+        self.tables = [self.left] if right is None else [self.left, self.right]
         self.sheet = PairSheet(self.left, self.right)
         self.answers = [answer for source in labels for answer in self.sheet.answers(source)]
         self.labels = labels_of(self.answers, right is None)
 
-        columns = self._saved_columns(model.matcher) if model.matcher else self._given(column)
-        rows = self._rows(columns if column else None, threads)
+        saved = model.matcher
+        if saved and saved["tables"] != len(self.tables):
+            raise NpsimError(
+                "A model that was saved for one table does not suit two, nor the reverse."
+            )
+        columns = self._saved_columns(saved) if saved else self._given(column)
+        named = [[each.left for each in columns], [each.right for each in columns]]
+        records = list(map(_records, self.tables, saved["fields"] if saved else named))
+        rows = Rows(records[0], None if right is None else records[1], threads)
         has_names = self.left.table.has_header and self.right.table.has_header
         columns = columns or paired_columns(rows, by_name=has_names)
         evidence = Evidence(rows, columns, model)
-        saved = model.matcher and Rule(
-            np.array(model.matcher["weights"]), model.matcher["threshold"]
-        )
-        self.linker = Linker(evidence, many, list(self.labels), saved or None)
+        rule = Rule(np.array(saved["weights"]), saved["threshold"]) if saved else None
+        self.linker = Linker(evidence, many, list(self.labels), rule)
         self._describe(evidence)
 
     def with_rule(self, rule: Rule) -> Model:
         """The model, with all that it takes to match other files in the same way."""
         rows = self.linker.rows
         matcher = {
+            "tables": len(self.tables),
             "fields": [list(rows.left.fields), list(rows.right.fields)],
             "columns": self.linker.evidence.columns,
             "weights": rule.weights.tolist(),
@@ -81,13 +89,9 @@ class LinkedTables:
         given = [column] if isinstance(column, str | int) else column or []
         names = [each if isinstance(each, tuple) else _both(each) for each in given]
         pairs = [
-            tuple(
-                table.names[table.columns.named(name)]
-                for table, name in zip((self.left, self.right), pair, strict=True)
-            )
-            for pair in names
+            Column(self.left.name_of(left), self.right.name_of(right)) for left, right in names
         ]
-        if self.left is self.right and any(a != b for a, b in pairs):
+        if self.left is self.right and any(each.left != each.right for each in pairs):
             raise UsageError("In one table, [[column]] takes one name.")
         return list(dict.fromkeys(pairs))
 
@@ -102,27 +106,9 @@ class LinkedTables:
             )
 
         return [
-            (own_name(self.left, left), own_name(self.right, right), kind)
+            Column(own_name(self.left, left), own_name(self.right, right), kind)
             for left, right, kind in matcher["columns"]
         ]
-
-    def _rows(self, only: list[Column] | None, threads: int) -> Rows:
-        records = []
-        for side, table in enumerate([self.left] if self.left is self.right else self.sheet.sides):
-            used = table.data_columns
-            if only or self.model.matcher:
-                saved = self.model.matcher.get("fields")
-                names = saved[side] if saved else [column[side] for column in only or []]
-                wanted = set(map(squeezed, names))
-                used = [k for k, name in enumerate(table.names) if squeezed(name) in wanted]
-            records.append(table.records(used))
-            characters = sum(sum(map(len, cells)) for cells in records[-1].columns)
-            if len(used) > MOST_COLUMNS or characters > MOST_CHARACTERS:
-                raise NpsimError(
-                    f"{table.table.name} is over the limit of {MOST_COLUMNS} columns or "
-                    f"{MOST_CHARACTERS:,} characters. Name fewer columns by [[column]]."
-                )
-        return Rows(records[0], records[1] if len(records) > 1 else None, threads)
 
     def _describe(self, evidence: Evidence) -> None:
         compared = [f"{each.name} ({each.kind})" for each in evidence.comparisons]
@@ -140,6 +126,20 @@ class LinkedTables:
                     f"{table.table.name}: found no partner for {', '.join(spare)}. "
                     "--column LEFT=RIGHT names the pairs."
                 )
+
+
+def _records(table: RecordTable, names: list[str]) -> Records:
+    """The named columns, or with no names all that hold data."""
+    wanted = set(map(squeezed, names))
+    used = [k for k, name in enumerate(table.names) if squeezed(name) in wanted]
+    records = table.records(used or table.data_columns)
+    characters = sum(sum(map(len, cells)) for cells in records.columns)
+    if len(records.columns) > MOST_COLUMNS or characters > MOST_CHARACTERS:
+        raise NpsimError(
+            f"{table.table.name} is over the limit of {MOST_COLUMNS} columns or "
+            f"{MOST_CHARACTERS:,} characters. Name fewer columns by [[column]]."
+        )
+    return records
 
 
 def _both(name: Any) -> tuple[str, str]:

@@ -12,9 +12,9 @@ import numpy as np
 from npsim.errors import UsageError
 from npsim.jobs.linked_tables import LinkedTables
 from npsim.linking.contests import Grouping
-from npsim.linking.evidence import filled
+from npsim.linking.evidence import without_gaps
 from npsim.linking.linker import FEWEST_LABELS, Check
-from npsim.linking.unlabelled import Rule
+from npsim.linking.unlabelled import HIGHEST_THRESHOLD, Rule
 from npsim.model.builtin import as_model
 from npsim.model.file import save_model
 from npsim.model.model import Model
@@ -123,14 +123,15 @@ class Matches:
         groups = linker.contest.groups(ranks, self.threshold)[nodes]
         _, first_rows, group_of = np.unique(groups, return_index=True, return_inverse=True)
         firsts = first_rows[group_of]
-        return np.where((firsts == np.arange(len(nodes))) | linker.rows.is_blank[nodes], -1, firsts)
+        is_first = firsts == np.arange(len(nodes))
+        return np.where(is_first | linker.rows.says_too_little[nodes], -1, firsts)
 
     def _weighed(self, left: Ints, right: Ints) -> tuple[Floats, Floats]:
         """-> the evidence of some pairs of rows, and their scores"""
         linker = self._tables.linker
         a, b = linker.rows.left.node_of[left], linker.rows.right.node_of[right]
         evidence = linker.evidence.of(a, b)
-        return evidence, np.where(a == b, 1, self._rule.scores(filled(evidence)))
+        return evidence, np.where(a == b, 1, self._rule.scores(without_gaps(evidence)))
 
 
 @writes("output", "borderline", "save")
@@ -159,7 +160,6 @@ def match(
     for path in filter(None, (output, borderline)):
         table_format(path)
     given = None if threshold is None else check_threshold(threshold)
-    are_files = isinstance(labels, list | tuple) and all(map(is_path, labels))
     with one_blas_thread:
         tables = LinkedTables(
             left,
@@ -167,7 +167,7 @@ def match(
             as_model(model),
             many=many,
             column=column,
-            labels=labels if are_files else [] if labels is None else [labels],
+            labels=_sources(labels),
             threads=thread_count(threads),
             layout=Layout.of(layout),
         )
@@ -193,6 +193,13 @@ def match(
     return result
 
 
+def _sources(labels: Source) -> list[Source]:
+    if labels is None:
+        return []
+    are_files = isinstance(labels, list | tuple) and all(map(is_path, labels))
+    return list(labels) if are_files else [labels]
+
+
 def _report(result: Matches, tables: LinkedTables, is_given: bool) -> None:
     labels = tables.labels
     if tables.answers:
@@ -212,19 +219,33 @@ def _report(result: Matches, tables: LinkedTables, is_given: bool) -> None:
             "they are not typical, and the whole tables will give other figures."
         )
 
+    _report_outcome(result, tables, is_given)
+
+
+def _report_outcome(result: Matches, tables: LinkedTables, is_given: bool) -> None:
     if is_given:
         basis = "as given"
     elif result.checks:
         basis = "from the labels"
+    elif tables.model.matcher:
+        basis = "from the saved model"
+    elif result.threshold == HIGHEST_THRESHOLD:
+        basis = (
+            "no matches stand out from chance. If some columns mislead, name the others by --column"
+        )
     else:
-        basis = "from the saved model" if tables.model.matcher else "a guess from the scores alone"
-    matched = sum(partner is not None for partner in result.partners)
-    outcome = "repeat an earlier row" if tables.left is tables.right else "have a match"
+        basis = "a guess from the scores alone"
     log.info(f"Threshold {result.threshold:.3f}: {basis}.")
-    log.info(f"{matched:,} of {len(tables.left):,} rows {outcome}.")
-    if tables.left is not tables.right:
-        unmet = sum(label and result.partners[a] != b for (a, b), label in labels.items())
-        if unmet:
-            log.info(
-                f"Pairs labelled yes whose row went to another partner: {unmet:,}. See --many."
-            )
+
+    partners = result.partners
+    matched = f"{len(partners) - partners.count(None):,} of {len(partners):,} rows"
+    if tables.left is tables.right:
+        largest = max(map(len, result.groups), default=1)
+        log.info(f"{matched} repeat an earlier row. The largest group has {largest:,}.")
+        group = [row if first is None else first for row, first in enumerate(partners)]
+        unmet = sum(label != (group[a] == group[b]) for (a, b), label in tables.labels.items())
+    else:
+        log.info(f"{matched} have a match.")
+        unmet = sum(label != (partners[a] == b) for (a, b), label in tables.labels.items())
+    if unmet:
+        log.info(f"Labels that clash with others or with equal rows, and were not met: {unmet:,}.")

@@ -5,9 +5,12 @@ import numbers
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from rapidfuzz import fuzz
+
 from npsim.errors import NpsimError, UsageError
 from npsim.linking.linker import Labels
 from npsim.runtime.files import Source
+from npsim.tables.headers import kind_of
 from npsim.tables.labels import parse_label
 from npsim.tables.layout import Layout, squeezed
 from npsim.tables.output import with_added
@@ -21,6 +24,7 @@ Pair = tuple[int, int]  # A left row and a right row, from 0.
 
 NEEDED = ("left_id", "right_id", "label")
 UNSURE = ("", "?", "skip", "unsure", "maybe")
+SAME_CELL = 80  # This is a ratio out of 100, which allows for a typo that was mended since.
 
 log = logging.getLogger("npsim")
 
@@ -67,28 +71,60 @@ class PairSheet:
 
     def _in_table(self, table: Table) -> Iterator[Answer]:
         column_of = {squeezed(name): k for k, name in reversed(list(enumerate(table.columns)))}
-        *id_columns, label_column = (column_of[squeezed(name)] for name in NEEDED)
-        rows_by_id = [{_key(id): row for row, id in enumerate(side.ids)} for side in self.sides]
-        copied = [
-            (side, k, column_of[squeezed(name)])
-            for (side, k), name in zip(self.shown, self.cell_names, strict=True)
-            if squeezed(name) in column_of
-        ]
+        copy_of = {
+            at: column_of.get(squeezed(name))
+            for at, name in zip(self.shown, self.cell_names, strict=True)
+        }
+        left, right = (
+            _RowFinder(
+                own,
+                column_of[squeezed(NEEDED[side])],
+                [copy_of.get((side, k)) for k in range(len(own.names))],
+            )
+            for side, own in enumerate(self.sides)
+        )
         for number, cells in filter(is_filled, table.rows()):
-            place, rows = table.place(number), []
-            for side, column in enumerate(id_columns):
-                row = rows_by_id[side].get(_key(cells[column]))
-                name, id = self.sides[side].table.name, as_text(cells[column])
-                if row is None:
-                    raise NpsimError(f"{place}: no row of {name} has the id {id!r}.")
-                own = self.sides[side].cells[row]
-                if _differ([(own[k], cells[at]) for each, k, at in copied if each == side]):
-                    raise NpsimError(
-                        f"{place}: the row {id} of {name} is not the one that was labelled. Give "
-                        "the same files in the same order; for new files, use a saved model."
-                    )
-                rows.append(row)
-            yield Answer((rows[0], rows[1]), _label(cells[label_column], place), place)
+            place = table.place(number)
+            pair = left.row(cells, place), right.row(cells, place)
+            yield Answer(pair, _label(cells[column_of["label"]], place), place)
+
+
+class _RowFinder:
+    """It finds a table's row from a row of the sheet, and checks that it is still the same row."""
+
+    def __init__(self, table: RecordTable, id_column: int, copies: list[int | None]) -> None:
+        """`copies` has the sheet's column for each of the table's, if it has one."""
+        self.table, self.id_column = table, id_column
+        keys = [as_text(id).strip() for id in table.ids]
+        # A spreadsheet drops leading zeros. That is harmless where it leaves the ids distinct.
+        bare = {key.lstrip("0"): row for row, key in enumerate(keys)}
+        self.rows = (bare if len(bare) == len(keys) else {}) | {
+            key: row for row, key in enumerate(keys)
+        }
+        # The column with the most distinct words is checked. A spreadsheet may rewrite numbers.
+        worded = {
+            (k, copy): len({cell for cell in table.columns.cells[k] if kind_of(cell) == "text"})
+            for k, copy in enumerate(copies)
+            if copy is not None
+        }
+        self.checked = max(worded, key=worded.__getitem__) if any(worded.values()) else None
+
+    def row(self, cells: Sequence[Any], place: str) -> int:
+        name, id = self.table.table.name, as_text(cells[self.id_column]).strip()
+        row = self.rows.get(id, self.rows.get(id.removeprefix("'")))  # A formula is written so.
+        if row is None:
+            raise NpsimError(f"{place}: no row of {name} has the id {id!r}.")
+        if self.checked:
+            own, copy = (
+                as_text(self.table.cells[row][self.checked[0]]),
+                as_text(cells[self.checked[1]]),
+            )
+            if own and kind_of(own) == "text" and fuzz.ratio(*plain([own, copy])) < SAME_CELL:
+                raise NpsimError(
+                    f"{place}: the row {id} of {name} is not the one that was labelled. Give the "
+                    "same files in the same order; for new files, use a saved model."
+                )
+        return row
 
 
 def read_sheet(source: Source) -> Table:
@@ -117,15 +153,3 @@ def _label(cell: Any, place: str) -> bool | None:
     if (value := parse_label(written)) not in (0, 1):
         raise NpsimError(f"{place}: the label {written[:40]!r} is not yes, no or blank.")
     return bool(value)
-
-
-def _key(id: Any) -> str:
-    """A formula is written with an apostrophe before it."""
-    return as_text(id).strip().removeprefix("'")
-
-
-def _differ(cells: list[tuple[Any, Any]]) -> bool:
-    """Whether a row's cells and their copies differ in words. A spreadsheet may rewrite numbers."""
-    own, copies = (plain([as_text(pair[side]) for pair in cells]) for side in (0, 1))
-    worded = [(a, b) for a, b in zip(own, copies, strict=True) if any(map(str.isalpha, a))]
-    return 2 * sum(a != b for a, b in worded) >= len(worded) > 0

@@ -77,7 +77,8 @@ def search(
     """
     Search(k, threshold, rank)  # A wrong setting is refused before the corpus is read.
     opened = _open(corpus, model, Layout.of(layout), threads)
-    return opened.search(queries, k, threshold, exact, threads, rank=rank, skip_self=skip_self)
+    asked = None if queries is corpus and skip_self else queries
+    return opened.search(asked, k, threshold, exact, threads, rank=rank, skip_self=skip_self)
 
 
 @writes("output")
@@ -127,7 +128,9 @@ def search_file(
     if source:
         results = Results(with_added(source.table.columns, added), rows, source.table.schema)
     else:
-        results = Results(with_added([], ["id", *opened.records.text_fields, *added]), rows)
+        results = Results(
+            with_added([], ["id", *opened.records.text_fields, *opened.others, *added]), rows
+        )
     if output:
         results.write(output, escape)
     return results
@@ -146,4 +149,5 @@ def _own_batches(corpus: Records) -> Iterator[Batch]:
         rows = slice(first, first + QUERY_BATCH)
         fields = {name: column[rows] for name, column in corpus.text_fields.items()}
         asked = Records(corpus.ids[rows], fields, {})
-        yield list(zip(asked.ids, *asked.columns, strict=True)), asked
+        others = (column[rows] for column in corpus.other_fields.values())
+        yield list(zip(asked.ids, *asked.columns, *others, strict=True)), asked

@@ -1,6 +1,7 @@
 """Group vectors into themes, and name each theme by its telling words."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -20,6 +21,21 @@ TEXTS_PER_NEIGHBOUR = 15  # A few texts get fewer neighbours, or all of them wou
 COUNTS_TRIED = 24
 NEARLY_AS_GOOD = 0.97  # Fewer themes are easier to read, so they win if they fit nearly as well.
 NAME_WORDS = 4
+FEWEST_REPEATS, REPEATED_SHARE = 10, 0.02
+
+_PARTS = re.compile(r"(?<=[.!?\n])\s+|\n")
+
+
+def boilerplate(texts: Sequence[str]) -> set[str]:
+    """Sentences and lines that many distinct texts have word for word, such as a signature."""
+    counts = Counter(part for text in texts for part in set(_PARTS.split(text.strip())))
+    fewest = max(FEWEST_REPEATS, REPEATED_SHARE * len(texts))
+    return {part for part, count in counts.items() if count >= fewest}
+
+
+def without(parts: set[str], text: str) -> str:
+    """A text that holds nothing else stays as it is."""
+    return " ".join(part for part in _PARTS.split(text.strip()) if part not in parts) or text
 
 
 def smoothed(vectors: Floats, wanted: int | None, threads: int) -> Floats:

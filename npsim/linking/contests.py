@@ -3,7 +3,6 @@
 Each contest also gives decoys: scores that rows would get by chance if they had no partner.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,8 @@ from scipy import sparse
 
 from npsim.nn.arrays import Floats, Ints
 from npsim.runtime.jit import kernel
+
+NO_LIMIT = 2**60
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Contest:
     def decoys(self, scores: Floats, winners: Ints, sure: float) -> Floats:
         """What each row with a sure partner would win if that partner were gone."""
         held = self._highest(self.partner[winners], scores[winners])
-        held[self.room > self.room[self.asking].sum()] = 0  # A partner without limit is never full.
+        held[self.room == NO_LIMIT] = 0
         can_win = scores > held[self.partner]
         can_win[winners] = False
         next_best = self._highest(self.asking[can_win], scores[can_win])
@@ -76,8 +77,10 @@ class Grouping(Contest):
         falling = np.concatenate([np.ones(count, scores.dtype), scores, scores])
         order = np.lexsort((-falling, nodes))
         nodes, falling = nodes[order], falling[order]
-        falls = np.where(np.diff(nodes) == 0, -np.diff(falling), -1)
-        return falling[1:][falls == self._highest(nodes[1:], falls)[nodes[1:]]]
+        is_same_node = nodes[1:] == nodes[:-1]
+        falls = np.where(is_same_node, falling[:-1] - falling[1:], -1)
+        steepest = self._highest(nodes[1:], falls)
+        return falling[1:][falls == steepest[nodes[1:]]]
 
     def groups(self, scores: Floats, threshold: float) -> Ints:
         """Each node's group, named by one of its nodes.
@@ -105,7 +108,7 @@ class Grouping(Contest):
             if small == large or attempt in refused:
                 continue
             across = [score for node, score in edges[small] if group[node] == large]
-            if math.fsum(across) < threshold * len(across):
+            if sum(across) < threshold * len(across):
                 refused.add(attempt)
                 continue
             for node in members[small]:

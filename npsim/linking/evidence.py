@@ -1,6 +1,7 @@
 """All that speaks for two rows being the same thing, as numbers from 0 to 1."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,11 @@ from npsim.nn.arrays import Floats, Ints, distinct
 from npsim.nn.heads import dot_forward
 from npsim.nn.ops import unit_forward
 
-Column = Sequence[str]  # This is the name on the left, the name on the right, and perhaps the kind.
+
+class Column(NamedTuple):
+    left: str
+    right: str
+    kind: str | None = None  # None leaves it to the cells.
 
 
 class Evidence:
@@ -20,16 +25,16 @@ class Evidence:
     def __init__(self, rows: Rows, columns: Sequence[Column], model: Model) -> None:
         self.rows, self.model = rows, model
         self.comparisons = []
-        for left_name, right_name, *kind in columns:
-            left, right = rows.left.fields[left_name], rows.right.fields[right_name]
-            kind = kind or [shared_kind(left, right)]
-            self.comparisons.append(Comparison(left, right, kind[0], rows.threads))
+        for column in columns:
+            left, right = rows.left.fields[column.left], rows.right.fields[column.right]
+            kind = column.kind or shared_kind(left, right)
+            self.comparisons.append(Comparison(left, right, kind, rows.threads))
         self.names = [each.name for each in self.comparisons]
         self.names += ["(row)", "(codes)", "(numbers)", "(meaning)"]
 
     @property
     def columns(self) -> list[Column]:
-        return [[each.left.name, each.right.name, each.kind] for each in self.comparisons]
+        return [Column(each.left.name, each.right.name, each.kind) for each in self.comparisons]
 
     def of(self, a: Ints, b: Ints) -> Floats:
         """a: nodes of the left table, b: of the right.  -> (P, E), with NaN where there is none"""
@@ -57,7 +62,7 @@ def _holds_phrases(columns: Comparison) -> bool:
     return columns.kind == "text" and columns.left.mean(lambda cell: len(cell.split())) >= 2
 
 
-def filled(evidence: Floats) -> Floats:
+def without_gaps(evidence: Floats) -> Floats:
     """What is missing should not decide. It is put halfway between the rest's mean and 0.5."""
     is_missing = np.isnan(evidence)
     means = np.nansum(evidence, axis=1) / (~is_missing).sum(axis=1, dtype=np.float32)

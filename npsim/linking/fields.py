@@ -1,7 +1,9 @@
 """A column's cells, read as what they hold, and how alike the cells of two columns are."""
 
+import datetime
 import functools
 import re
+import zlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,17 +11,20 @@ from scipy import sparse
 
 from npsim.nn.arrays import Floats, Ints
 from npsim.retrieval.postings import overlap, tf_idf
+from npsim.tables.layout import squeezed
 from npsim.text.terms import Counts, gram_counts, plain
 
 SAMPLE = 1000
 MOSTLY = 0.8  # A column is of a kind if this share of its filled cells is.
+NOT_QUITE = 0.8  # Two amounts are often near by chance, but seldom equal.
 PHONE_DIGITS = 7  # Only the last digits are compared, as people leave out area and country codes.
 BLANKS = {"", "na", "nan", "null", "none", "unknown"}  # These are `plain`, so n/a is among them.
 
-_UNIT = r"(?:[^\w\s.,-]{1,2}|[A-Z]{2,3}\$?|kr|zł)?"
-_AMOUNT = re.compile(rf"{_UNIT}\s?(-?[.,]?\d[\d.,'\s]{{0,24}}?)\s?{_UNIT}")
+_UNIT = r"(?:[^\w\s.,()-]{1,2}|[A-Z]{2,3}\$?|kr|zł)?"
+_AMOUNT = re.compile(rf"[-(]?{_UNIT}\s?-?([.,]?\d[\d.,'\s]{{0,24}}?)-?\s?{_UNIT}\)?")
+_AMOUNT_NAME = re.compile(r".*(price|amount|cost|total|rent|salary|revenue|balance|weight)s?")
 _YEAR = re.compile(r"(1[5-9]|20)\d\d(\.0)?")
-_DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{4}")
+_DATE = re.compile(r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:[T ][\d:.+Z APM-]+)?")
 _DIGITS = re.compile(r"([\d\s()+/.-]{4,24}?)(?:\.0|\s*(?:x|ext\.?)\s*\d+)?", re.IGNORECASE)
 
 Similarity = Callable[[Ints, Ints], Floats]  # From two arrays of places in `values`, to 0..1.
@@ -37,7 +42,7 @@ class Field:
         self.is_blank = np.array([not text for text in self.plain], bool)
         filled = self.value_of[~self.is_blank[self.value_of]]
         self.sample = [self.values[k] for k in filled[:: 1 + len(filled) // SAMPLE]]
-        self.kind = kind_of(self.sample)
+        self.kind = kind_of(name, self.sample)
         self._grams: Counts | None = None
 
     def grams(self) -> Counts:
@@ -50,18 +55,36 @@ class Field:
     def forget_grams(self) -> None:
         self._grams = None
 
+    def as_words(self) -> "Field":
+        """Amounts or dates that share digits are not alike, so each becomes a word of its own."""
+        if self.kind == "amount":
+            numbers = np.array(list(map(amount_of, self.values)))
+        elif self.kind == "date":
+            readings = np.array(list(map(days_of, self.values)))
+            numbers = readings[:, np.isnan(readings).sum(axis=0).argmin()]
+        else:
+            return self
+        words = ["" if np.isnan(x) else f"{zlib.crc32(x.tobytes()) >> 8:06x}" for x in numbers]
+        spelt = Field(self.name, words)
+        spelt.value_of = spelt.value_of[self.value_of]
+        return spelt
+
     def mean(self, measure: Callable[[str], float]) -> float:
         return float(np.mean(list(map(measure, self.sample)))) if self.sample else 0.0
 
 
-def kind_of(cells: list[str]) -> str:
-    """One of `year`, `phone`, `code` (digits of one length, as a zip is), `amount` and `text`."""
+def kind_of(name: str, cells: list[str]) -> str:
+    """`text`, or one of the keys of `_BY_KIND`. A `code` is digits of one length, as a zip is."""
 
     def mostly(test: Callable[[str], object]) -> bool:
         return sum(bool(test(cell)) for cell in cells) >= MOSTLY * len(cells)
 
-    if not cells or mostly(_DATE.fullmatch):
+    if not cells:
         return "text"
+    if mostly(_DATE.fullmatch):
+        return "date"
+    if _AMOUNT_NAME.fullmatch(squeezed(name)) and mostly(_AMOUNT.fullmatch):
+        return "amount"
     if mostly(_YEAR.fullmatch):
         return "year"
     if mostly(lambda cell: len(digits_of(cell)) >= PHONE_DIGITS):
@@ -80,23 +103,41 @@ def digits_of(cell: str) -> str:
 
 
 def amount_of(cell: str) -> float:
-    """`$1,299.50` and `1.299,50 €` are one amount. Anything that is not an amount gives NaN."""
+    """`$1,299.50` and `1.299,50 €` are one amount. It has no sign. Anything else gives NaN."""
     found = _AMOUNT.fullmatch(cell)
     if not found:
         return np.nan
     *whole, last = re.split(r"([.,])", re.sub(r"['\s]", "", found[1]))
     marks = whole[1::2]
     # The last mark parts thousands if it comes twice, or is a lone comma before three digits.
-    is_lone_comma = marks == [","] and len(last) == 3 and whole[0].strip("-0")
+    is_lone_comma = marks == [","] and len(last) == 3 and whole[0].strip("0")
     has_decimals = marks and marks.count(marks[-1]) == 1 and not is_lone_comma
     return float("".join(whole[::2]) + ("." if has_decimals else "") + last)
 
 
+def days_of(cell: str) -> tuple[float, float]:
+    """A date as a number of days, read with the day first and with the month first."""
+    found = _DATE.fullmatch(cell)
+    if not found:
+        return np.nan, np.nan
+    a, b, c = int(found[1]), int(found[3]), int(found[4])
+    year = c if c > 99 else 2000 + c
+    readings = [(a, b, c)] * 2 if len(found[1]) == 4 else [(year, b, a), (year, a, b)]
+
+    def number(reading: tuple[int, int, int]) -> float:
+        try:
+            return datetime.date(*reading).toordinal()
+        except ValueError:
+            return np.nan
+
+    return number(readings[0]), number(readings[1])
+
+
 def shared_kind(left: Field, right: Field) -> str:
     kinds = {field.kind for field in (left, right) if field.sample} or {"text"}
-    if "text" in kinds:
+    if "text" in kinds or ("date" in kinds and len(kinds) > 1):
         return "text"
-    return next(kind for kind in ("amount", "phone", "code", "year") if kind in kinds)
+    return next(kind for kind in ("date", "amount", "phone", "code", "year") if kind in kinds)
 
 
 class Comparison:
@@ -143,12 +184,26 @@ def _by_spelling(grams: Counts, threads: int) -> Similarity:
 
 
 def _by_ratio(values: list[str]) -> Similarity:
+    """A bank writes as negative what a ledger does not, so another sign is only not quite equal."""
     amounts = np.array(list(map(amount_of, values)))
+    is_negative = np.array(["-" in value or "(" in value for value in values])
 
     def similarity(a: Ints, b: Ints) -> Floats:
         x, y = amounts[a], amounts[b]
-        larger = np.maximum(abs(x), abs(y)).clip(1e-30)
-        return (1 - abs(x - y) / larger).clip(0) ** 2
+        ratio = np.minimum(x, y) / np.maximum(x, y).clip(1e-30)
+        is_equal = (x == y) & (is_negative[a] == is_negative[b])
+        return np.where(is_equal, 1, NOT_QUITE * ratio**2)
+
+    return similarity
+
+
+def _by_date(values: list[str]) -> Similarity:
+    """1/2/2024 may be either of two days, and the nearer reading counts."""
+    days = np.array(list(map(days_of, values))).reshape(-1, 2)
+
+    def similarity(a: Ints, b: Ints) -> Floats:
+        gaps = abs(days[a] - days[b])
+        return 0.7 ** np.fmin(gaps[:, 0], gaps[:, 1])
 
     return similarity
 
@@ -161,11 +216,14 @@ def _by_year(values: list[str]) -> Similarity:
 def _by_digits(values: list[str], last: int) -> Similarity:
     """A spreadsheet drops leading zeros, so the digits are read as a number."""
     numbers = np.array([float(digits_of(value)[-last:] or "nan") for value in values])
-    return lambda a, b: 1 - abs(np.sign(numbers[a] - numbers[b]))
+    return lambda a, b: np.where(
+        np.isnan(numbers[a] + numbers[b]), np.nan, numbers[a] == numbers[b]
+    )
 
 
 _BY_KIND: dict[str, Callable[[list[str]], Similarity]] = {
     "amount": _by_ratio,
+    "date": _by_date,
     "year": _by_year,
     "phone": functools.partial(_by_digits, last=PHONE_DIGITS),
     "code": functools.partial(_by_digits, last=15),

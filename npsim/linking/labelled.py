@@ -16,7 +16,7 @@ from npsim.nn.arrays import Floats
 from npsim.nn.linear import REPEATS, Prior, f1_line, fit_logistic, folds, mert
 
 SLOPE = 15  # Before any label, z is taken to rise this fast with the score.
-WEIGHT_DEVIATION, OFFSET_DEVIATION = 3, 2
+WEIGHT_DEVIATION, OFFSET_DEVIATION = 2, 2
 # The first guess may be far off. So in choosing pairs z is divided by this, which spreads them
 # over the whole range of scores.
 DOUBT = 2.5
@@ -76,24 +76,20 @@ def _shares(w: Floats, guess: Rule) -> Floats:
     return weights / weights.sum() if weights.any() else guess.weights
 
 
-def labelled_threshold(scores: Floats, y: Floats, winners: Floats, guess: float) -> float:
-    """The threshold with the highest expected F1 over all `winners`, whose scores fall.
+def labelled_threshold(scores: Floats, y: Floats, guess: float) -> float:
+    """The score at which a winner is as likely to be a match as not.
 
-    Labelled pairs are not typical, so they only tell the chance of a match at each score.
+    Labelled pairs are not typical, so their own best F1 would mislead. The chance at a given score
+    depends far less on how they were picked.
     """
     x = np.column_stack([scores - guess, np.ones(len(y))])
     prior = Prior(
-        np.array([SLOPE, 0.0]), np.array([SLOPE / 2, OFFSET_DEVIATION]), np.array([1, -np.inf])
+        mean=np.array([SLOPE, 0.0]),
+        deviation=np.array([SLOPE / 4, OFFSET_DEVIATION]),
+        lowest=np.array([1, -np.inf]),
     )
     slope, offset = fit_logistic(x, y, prior)
-    hits = expit(slope * (winners - guess) + offset).cumsum()
-    if not len(winners):
-        return guess
-    f1 = 2 * hits / (np.arange(1, len(winners) + 1) + hits[-1])
-    # At the best F1, a pair is worth taking if its chance is above half of that F1.
-    break_even = np.clip(f1.max() / 2, 0.2, 0.5)
-    threshold = guess + (np.log(break_even / (1 - break_even)) - offset) / slope
-    return round(float(np.clip(threshold, 0, 1)), 3)
+    return round(float(np.clip(guess - offset / slope, 0, 1)), 3)
 
 
 def most_telling(pool: Floats, x: Floats, y: Floats, prior: Prior, count: int) -> list[int]:

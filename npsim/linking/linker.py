@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from npsim.linking import labelled
-from npsim.linking.contests import Contest, Grouping
-from npsim.linking.evidence import Evidence, filled
+from npsim.linking.contests import NO_LIMIT, Contest, Grouping
+from npsim.linking.evidence import Evidence, without_gaps
 from npsim.linking.unlabelled import SURE, Rule, guess_rule, with_threshold
 from npsim.nn.arrays import Floats, Ints
 
 CANDIDATES_BETWEEN, CANDIDATES_WITHIN = 10, 25
 FEWEST_LABELS = 10
 POOL = 50_000  # Pairs to label are chosen from at most so many.
-YES, NO = np.inf, -np.inf  # A label outranks every score.
+YES, NO = 1e6, -1e12  # A label outranks every score, and a no keeps two groups apart in any case.
 
 Labels = dict[tuple[int, int], bool]  # The key is a left row and a right row, from 0.
 
@@ -44,17 +44,17 @@ class Linker:
         left_asks = many or len(rows.left.nodes) <= len(rows.right.nodes)
         asking, among = (rows.left, rows.right) if left_asks else (rows.right, rows.left)
         count = CANDIDATES_WITHIN if rows.is_one_table else CANDIDATES_BETWEEN
-        found = self._keys(*rows.candidates(asking.nodes, among, count))
-        self.keys = np.unique(np.append(found, self._keys_of_rows(known)))
+        candidates = self._keys(*rows.candidates(asking.nodes, among, count))
+        self.keys = np.unique(np.append(candidates, self._keys_of_rows(known)))
         self.a, self.b = np.divmod(self.keys, len(rows.copies))
 
         room = rows.copies.copy()
         if many:
-            room[rows.right.nodes] = 2**60
+            room[rows.right.nodes] = NO_LIMIT
         sides = (self.a, self.b) if left_asks else (self.b, self.a)
         self.contest = (Grouping if rows.is_one_table else Contest)(*sides, room)
         found = evidence.of(self.a, self.b)
-        self.filled = filled(found)
+        self.filled = without_gaps(found)
         row_entry = len(evidence.comparisons)
         self.guess = guess or guess_rule(self.contest, found, self.filled, row_entry)
 
@@ -70,12 +70,8 @@ class Linker:
             f"{kept.f1:.3f}; {other.name} has {other.f1:.3f}."
         )
         rule = with_threshold(kept.weights, self.contest, self.filled, SURE)
-        scores, wins = rule.scores(self.filled), ~self._losers(rule)
-        winners = np.sort(scores[wins])[::-1]
-        unseen, can_match = kept.unseen_scores, wins[pairs]
-        threshold = labelled.labelled_threshold(
-            unseen[can_match], y[can_match], winners, rule.threshold
-        )
+        unseen, can_match = kept.unseen_scores, ~self._losers(rule)[pairs]
+        threshold = labelled.labelled_threshold(unseen[can_match], y[can_match], rule.threshold)
 
         def check(at: float) -> Check:
             accepted = can_match & (unseen >= at)

@@ -20,14 +20,14 @@ def paired_columns(rows: Rows, by_name: bool) -> list[Column]:
         for side in (rows.left, rows.right)
     )
     if rows.is_one_table:
-        return [(name, name) for name in left]
+        return [Column(name, name) for name in left]
     named = {squeezed(name): name for name in reversed(right)} if by_name else {}
     partners = {name: named.pop(squeezed(name)) for name in left if squeezed(name) in named}
     spare_left = [name for name in left if name not in partners]
     spare_right = [name for name in right if name not in partners.values()]
     if spare_left and spare_right:
         partners |= _by_content(rows, spare_left, spare_right)
-    return [(name, partners[name]) for name in left if name in partners]
+    return [Column(name, partners[name]) for name in left if name in partners]
 
 
 def _by_content(rows: Rows, left: list[str], right: list[str]) -> dict[str, str]:

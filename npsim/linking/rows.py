@@ -22,6 +22,7 @@ from npsim.text.terms import Counts, exact_word_counts, is_code
 USUAL_LENGTH = 80  # A column with more characters than this counts for less in the whole row.
 VISITS_PER_GRAM, VISITS_PER_WORD = 20, 200
 MOST_ROWS_OF_A_CODE, MOST_CODES = 8, 12
+MOST_LOOKALIKES = 5
 CONVINCING_CODE = 7  # Two rows may share a shorter code by chance.
 
 _NUMBER = re.compile(r"\d+")
@@ -36,6 +37,7 @@ class Side:
         place_of = np.array([places.setdefault(row, len(places)) for row in rows], np.int64)
         columns = zip(records.text_fields, zip(*places, strict=True), strict=True)
         self.fields = {name: Field(name, cells) for name, cells in columns}
+        self.spelt_fields = [field.as_words() for field in self.fields.values()]
         self.first_node = first_node
         self.nodes = first_node + np.arange(len(places))
         self.node_of = first_node + place_of  # This has an entry for each row of the table.
@@ -52,17 +54,23 @@ class Side:
         turns[order] = np.arange(len(nodes)) - nodes[order].searchsorted(nodes[order])
         return self._by_node[self._starts[nodes - self.first_node] + turns]
 
-    def spelt_fields(self) -> list[Field]:
-        """Two amounts that share some digits are not alike, so amounts are left out."""
-        fields = list(self.fields.values())
-        return [field for field in fields if field.kind != "amount"] or fields
-
     def grams(self, threads: int) -> Counts:
         def of_rows(field: Field) -> Counts:
             share = USUAL_LENGTH / max(field.mean(len), USUAL_LENGTH)
             return field.grams()[field.value_of] * share
 
-        return functools.reduce(Counts.__add__, run_all(of_rows, self.spelt_fields(), threads))
+        return functools.reduce(Counts.__add__, run_all(of_rows, self.spelt_fields, threads))
+
+    def is_vague(self) -> Floats:
+        """Whether a row has blanks, and holds only what several others would share by chance."""
+        expected = np.full(len(self.nodes), float(len(self.nodes)))
+        has_blank = np.zeros(len(self.nodes), bool)
+        for field in (field for field in self.fields.values() if field.sample):
+            is_blank = field.is_blank[field.value_of]
+            share = np.bincount(field.value_of)[field.value_of] / len(self.nodes)
+            expected *= np.where(is_blank, 1, share)
+            has_blank |= is_blank
+        return has_blank & (expected > MOST_LOOKALIKES)
 
     def texts(self, fields: list[Field]) -> list[str]:
         """Each row's cells in some columns, as one text."""
@@ -84,8 +92,9 @@ class Rows:
         sides = [self.left] if right is None else [self.left, self.right]
         self.copies = np.bincount(np.concatenate([side.node_of for side in sides]))
         self.grams = tf_idf(sparse.vstack([side.grams(threads) for side in sides], format="csr"))
-        self.is_blank = np.diff(self.grams.indptr) == 0
-        self.texts = [text for side in sides for text in side.texts(side.spelt_fields())]
+        is_vague = np.concatenate([side.is_vague() for side in sides])
+        self.says_too_little = is_vague | (np.diff(self.grams.indptr) == 0)
+        self.texts = [text for side in sides for text in side.texts(side.spelt_fields)]
         names = [text for side in sides for text in side.texts(side.named_fields())]
         words, spellings = exact_word_counts(names)
         self.codes, self.code_spellings = _rare_codes(words, spellings)
@@ -137,6 +146,7 @@ class Rows:
         is_new = partners >= 0
         partners += among.first_node
         is_new &= partners != asking[:, None]
+        is_new &= ~(self.says_too_little[partners] | self.says_too_little[asking, None])
 
         spelling = np.zeros(partners.shape, np.float32)
         spelling[is_new] = self.spelling(asking.repeat(is_new.sum(axis=1)), partners[is_new])

@@ -9,6 +9,9 @@ from npsim.linking.contests import Contest
 from npsim.nn.arrays import Floats
 
 ROUNDS = 2
+# The matches that teach the weights were found by those very weights. So this share of them stays
+# plain, or one column that agrees by chance could silence all the others.
+PLAIN_SHARE = 0.25
 SURE = 0.6  # A winner with a lower score is too doubtful to learn from.
 FEWEST_TO_LEARN, SAMPLE = 10, 100_000
 STEADY_VARIANCE = 0.2  # Without this, a column that hardly varies would take all the weight.
@@ -36,7 +39,8 @@ def guess_rule(contest: Contest, evidence: Floats, filled: Floats, row_entry: in
     """Match with plain weights, and then weigh each entry by how well it told those matches."""
     weights = np.isfinite(evidence).any(axis=0).astype(float)
     weights[row_entry] = max(1, weights.sum() / 3)
-    rule = with_threshold(weights / weights.sum(), contest, filled, SURE)
+    plain = weights / weights.sum()
+    rule = with_threshold(plain, contest, filled, SURE)
     for _ in range(ROUNDS):
         scores = rule.scores(filled)
         winners = contest.winners(scores)
@@ -45,7 +49,8 @@ def guess_rule(contest: Contest, evidence: Floats, filled: Floats, row_entry: in
         if min(len(matches), len(others)) < FEWEST_TO_LEARN:
             break
         weights = _separations(evidence[matches], evidence[others[:: 1 + len(others) // SAMPLE]])
-        rule = with_threshold(weights / weights.sum(), contest, filled, rule.threshold)
+        weights = PLAIN_SHARE * plain + (1 - PLAIN_SHARE) * weights / weights.sum()
+        rule = with_threshold(weights, contest, filled, rule.threshold)
     return rule
 
 

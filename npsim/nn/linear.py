@@ -44,9 +44,8 @@ def fit_logistic(x: Floats, y: Floats, prior: Prior) -> Floats:
     from scipy.optimize import Bounds, minimize
 
     given = x.astype(float), y.astype(float), prior
-    return minimize(
-        logistic_loss, prior.mean, given, "L-BFGS-B", True, bounds=Bounds(prior.lowest)
-    ).x
+    bounds = Bounds(prior.lowest)
+    return minimize(logistic_loss, prior.mean, given, method="L-BFGS-B", jac=True, bounds=bounds).x
 
 
 class Line(NamedTuple):

@@ -113,23 +113,25 @@ class CategoriesSaved(NamedTuple):
 class Categories(Loss):
     """Each text should lie nearest to its category's centre. Target b is text b's category.
 
-        z = sharpness · [y centresᵀ, none]        (B, C + 1), with centres of length 1
+        z = sharpness · [y centresᵀ, none] + [head_starts, 0]     (B, C + 1)
         loss = -Σ log softmax(z)[b, target b]
 
-    A softmax sees only differences. The fixed cosine of `none` gives the others a level too, so
-    that a low one means the same in every run.
+    The centres are scaled to length 1. A softmax sees only differences, so the fixed cosine of
+    `none` gives the others a level. Then a low one means the same in every run.
     """
 
     reads_vectors = True
     sharpness, none = 16.0, 0.35
 
-    def __init__(self, centres: Floats) -> None:
+    def __init__(self, centres: Floats, head_starts: Floats) -> None:
         self.centres = Parameter(centres)
+        self.head_starts = head_starts.astype(np.float32)
 
     def forward(self, y: Floats, targets: Floats) -> tuple[float, CategoriesSaved]:
         centres, lengths = unit_forward(self.centres.value)
         none = np.full((len(y), 1), self.none, y.dtype)
         z = self.sharpness * np.hstack([y @ centres.T, none])
+        z[:, :-1] += self.head_starts
         z -= z.max(axis=1, keepdims=True)
         log_chances = z - np.log(np.exp(z).sum(axis=1, keepdims=True))
         own = np.arange(len(y)), targets

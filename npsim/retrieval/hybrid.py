@@ -25,7 +25,7 @@ PIVOT = 0.15  # A row's length is drawn this far towards the mean, or long rows 
 # One vector says less of a long text than of a short one. So beside the meaning, the words get
 # this weight for each word of the mean row.
 WEIGHT_PER_WORD = 1 / 400
-LEAST_FOR_A_CODE = 0.15  # Vectors cannot tell codes apart, however short the texts are.
+LEAST_FOR_A_CODE = 0.3  # Vectors cannot tell codes apart, however short the texts are.
 CANDIDATES_PER_HIT, VISITS_PER_TERM = 4, 500
 
 
@@ -64,7 +64,8 @@ class WordIndex:
     def _joined(self, counts: list[Counts]) -> Counts:
         """Queries with as many columns as the corpus are taken to have the same columns."""
         emphasis = self.emphasis if len(counts) == len(self.emphasis) else [1] * len(counts)
-        return sum(map(Counts.__mul__, counts[1:], emphasis[1:]), counts[0] * emphasis[0])
+        weighted = [each * factor for each, factor in zip(counts, emphasis, strict=True)]
+        return functools.reduce(Counts.__add__, weighted)
 
     def _weighted(self, counts: Counts) -> Counts:
         tf = counts.data / (counts.data + SATURATION)
@@ -84,20 +85,20 @@ class Hybrid(Order):
         real = rows >= 0
         left, right = asked.repeat(real.sum(axis=1)), rows[real]
         shared = overlap(self.terms, left, self.words.rows, right).product
-        needs_raw = self.passes or (self.uses_meaning and not self.by_column)
-        raw = self.raw(asked, rows)[real] if needs_raw else shared
+        raw = functools.cache(lambda: self.raw(asked, rows)[real])  # It is not always needed.
 
-        without_meaning = np.where(shared > 0, 0, -np.inf)
         if not self.uses_meaning:
-            meaning = without_meaning
+            meaning = np.full(len(left), -np.inf)
         elif self.by_column:
             meaning = _cosines(self.by_column[0], left, self.by_column[1], right)
         else:
-            meaning = raw
-        # A text for which the model has no vectors can still be found by its words.
-        values = np.where(meaning == -np.inf, without_meaning, meaning) + shared
+            meaning = raw()
+        # Where the meaning says nothing, a row can still be found by its words.
+        values = shared + np.where((meaning == -np.inf) & (shared > 0), 0, meaning)
+        if self.passes:
+            values[~self.passes(raw())] = -np.inf
         ranked = np.full(rows.shape, -np.inf, np.float32)
-        ranked[real] = np.where(self.passes(raw), values, -np.inf) if self.passes else values
+        ranked[real] = values
         return Nearest(rows, ranked)
 
     def candidates(self, shortlist: Shortlist, asked: Ints, k: int, threads: int) -> Ints:
@@ -115,5 +116,5 @@ def _cosines(a: Floats, left: Ints, b: Floats, right: Ints) -> Floats:
         total = a.dtype.type(0)
         for j in range(a.shape[1]):
             total += a[left[p], j] * b[right[p], j]
-        cosines[p] = total or -np.inf
+        cosines[p] = total if total != 0 else -np.inf
     return cosines

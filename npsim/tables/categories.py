@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from npsim.errors import NpsimError, UsageError
@@ -29,43 +30,51 @@ def category_key(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
-def pairs_or_categories(source: Source, layout: Layout) -> Source | Categorised:
+def pairs_or_categories(
+    source: Source, layout: Layout, usual: Sequence[str] = ()
+) -> Source | Categorised:
     """A table of categories, read; or else a source of pairs, which is not read twice."""
     if not is_table(source) and layout.category_column is None:
         return source
     table = _table(source, layout)
-    return table if Columns(table, layout).category() is None else read_categorised(table, layout)
+    if Columns(table, layout).category(expected=bool(usual)) is None:
+        return table
+    return read_categorised(table, layout, usual)
 
 
 def _table(source: Source, layout: Layout) -> Table:
     return read_table(source, layout, texts=2) if is_table(source) else table_of_rows(source)
 
 
-def read_categorised(source: Source, layout: Layout) -> Categorised:
-    """Rows that lack a text or a category are left out."""
+def read_categorised(source: Source, layout: Layout, usual: Sequence[str] = ()) -> Categorised:
+    """Rows that lack a text or a category are left out. `usual` is as in `TextSource`."""
     if layout.label_column is not None:
         raise UsageError("Give [[label_column]] for pairs or [[category_column]], not both.")
     table = _table(source, layout)
-    column = Columns(table, layout).category()
+    column = Columns(table, layout).category(expected=True)
     if column is None:
         raise NpsimError(f"{table.name} has no column of categories. Pass [[category_column]].")
-    reader = TextSource(table, layout, without=column)
+    reader = TextSource(table, layout, without=column, usual=usual)
     log.info(f"{table.name}: categories from {table.columns[column]}.")
-    rows = [
-        (reader.text_of(row), cell_text(table, row[0], row[1][column]).strip(), row[0])
-        for row in filter(is_filled, table.rows())
-    ]
-    whole = [row for row in rows if row[0].strip() and row[1]]
-    if not whole:
+    texts, written, numbers, lacking = [], [], [], 0
+    for number, cells in filter(is_filled, table.rows()):
+        text = reader.text_of((number, cells))
+        category = cell_text(table, number, cells[column]).strip()
+        if text.strip() and category:
+            texts.append(text)
+            written.append(category)
+            numbers.append(number)
+        else:
+            lacking += 1
+    if not texts:
         raise NpsimError(f"No row of {table.name} has both a text and a category.")
-    if len(whole) < len(rows):
-        log.info(f"Leaving out {len(rows) - len(whole):,} rows that lack a text or a category.")
-    texts, written, numbers = map(list, zip(*whole, strict=True))
-    usual = {category_key(name): name for name, _ in reversed(Counter(written).most_common())}
+    if lacking:
+        log.info(f"Rows that lack a text or a category, and are left out: {lacking:,}.")
+    commonest = {category_key(name): name for name, _ in reversed(Counter(written).most_common())}
     return Categorised(
         table.name,
         texts,
-        [usual[category_key(name)] for name in written],
+        [commonest[category_key(name)] for name in written],
         [table.columns[k] for k in reader.text_columns],
         [f"{table.unit} {number}" for number in numbers],
     )

@@ -21,6 +21,7 @@ from npsim.tables.table import Table, sample
 class Columns:
     def __init__(self, table: Table, layout: Layout) -> None:
         self.table, self.layout = table, layout
+        self.is_for_categories = False
         self.names = [name.strip() or f"column{k}" for k, name in enumerate(table.columns, 1)]
         rows = [cells for _, cells in sample(table.rows())]
         if not rows:
@@ -30,8 +31,9 @@ class Columns:
         self.filled = [k for k, column in enumerate(self.cells) if column]
 
     def set_aside(self, column: int) -> None:
-        """This column is taken for something else, so it is not one of the texts."""
+        """This column holds the categories, so it is not one of the texts."""
         self.filled = [k for k in self.filled if k != column]
+        self.is_for_categories = True
 
     def has(self, names: Sequence[str]) -> bool:
         return set(map(squeezed, names)) <= set(map(squeezed, self.names))
@@ -48,6 +50,8 @@ class Columns:
                 return sorted(found, key=lambda k: k in self._called(SECOND_NAME))
         needed = "the two columns" if count == 2 else "the column"
         advice = option if len(self.filled) > 1 else f"{option} or [[separator]]"
+        if count == 2 or self.is_for_categories:
+            advice += "; to learn categories, pass [[category_column]] too"
         raise self._ask(f"cannot tell {needed} of text", advice)
 
     def _candidates(self, count: int) -> list[list[int]]:
@@ -97,19 +101,22 @@ class Columns:
             raise self._ask("cannot tell the column of labels", option)
         return None
 
-    def category(self) -> int | None:
-        """None if the table has no categories, or if it holds pairs that merely come with one."""
+    def category(self, expected: bool = False) -> int | None:
+        """None if there is none, or if the table holds pairs and categories are not `expected`."""
         if self.layout.category_column is not None:
             return self.named(self.layout.category_column)
         named = sorted(self._called(CATEGORY_NAME))
-        has_pairs = len(self._called(PAIR_NAME) | self._called("(query|questions?)")) >= 2
-        has_pairs |= bool(
-            self._called(SECOND_NAME) and self._called(TEXT_NAME) - self._called(SECOND_NAME)
-        )
-        has_pairs |= len(self.layout.text_columns) == 2 or self.layout.label_column is not None
-        if len(named) > 1 and not has_pairs:
+        is_told_of_pairs = len(self.layout.text_columns) == 2 and not expected
+        if not named or is_told_of_pairs or self.layout.label_column or self._is_named_as_pairs():
+            return None
+        if len(named) > 1:
             raise self._ask("cannot tell the column of categories", "[[category_column]]")
-        return named[0] if named and not has_pairs else None
+        return named[0]
+
+    def _is_named_as_pairs(self) -> bool:
+        seconds = self._called(SECOND_NAME)
+        firsts = (self._called(PAIR_NAME) | self._called(TEXT_NAME)) - seconds
+        return bool(firsts and seconds)
 
     def id(self) -> int | None:
         """The column that the user names, or else the likeliest one by its name."""

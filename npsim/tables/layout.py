@@ -25,6 +25,7 @@ CATEGORY_NAME = re.compile("category|intent")
 FIELD_NAME = re.compile(
     r"(first|last|given|full|sur|company|product|customer)?name|address|street|city|town|country"
     r"|zip(code)?|post(al)?code|(tele)?phone|email|company|brand|product|price|year|authors?"
+    r"|customer|vendor|supplier|payee|date|amount|sku|state"
 )
 ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|no|nr|number|key|index|uuid|ref)|[qs]?id|idx|#)[\W_]*\d?|.*[a-z]I[Dd]"

@@ -42,6 +42,10 @@ class RecordTable:
         others = [k for k in range(len(self.names)) if is_telling or k != self.id_column]
         return others or [0]
 
+    def name_of(self, given: str | int) -> str:
+        """A column's own name, from a number or a name as a user types it."""
+        return self.names[self.columns.named(given)]
+
     def records(self, columns: Sequence[int]) -> Records:
         fields = {self.names[k]: column_texts(self.table, self.rows, k) for k in columns}
         return Records(self.ids, fields, {})

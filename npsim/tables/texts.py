@@ -96,7 +96,9 @@ class TextSource:
         else:
             self.given = given = as_texts(source)
             self.text_columns = [0]
-            self.table = Table("the texts", ["text"], False, lambda: enumerate(zip(given), 1))
+            self.table = Table(
+                "the list of texts", ["text"], False, lambda: enumerate(zip(given), 1)
+            )
 
     def texts(self) -> Iterator[str]:
         return map(self.text_of, self.table.rows()) if self.given is None else iter(self.given)

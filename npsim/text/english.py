@@ -6,8 +6,9 @@ import importlib.util
 import json
 import math
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from string import ascii_lowercase
 
 import regex
 import Stemmer
@@ -48,6 +49,19 @@ def dictionary() -> frozenset[str]:
     assert package is not None and package.origin is not None
     packed = Path(package.origin).with_name("resources") / "en.json.gz"
     return frozenset(json.loads(gzip.decompress(packed.read_bytes())))
+
+
+def may_be_misspelt(word: str) -> bool:
+    return word.isalpha() and SHORTEST_MISSPELT < len(word) < 30 and word not in dictionary()
+
+
+def slips(word: str) -> Iterator[str]:
+    """All that one slip after the first letter makes of a word, the likeliest slips first."""
+    cuts = [(word[:at], word[at:]) for at in range(1, len(word) + 1)]
+    yield from (start + end[1::-1] + end[2:] for start, end in cuts)
+    yield from (start + end[1:] for start, end in cuts)
+    for skipped in (0, 1):  # A letter is put in, or put in place of another.
+        yield from (start + new + end[skipped:] for start, end in cuts for new in ascii_lowercase)
 
 
 def spelt_out(word: str) -> list[str]:

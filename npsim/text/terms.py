@@ -14,6 +14,7 @@ from scipy import sparse
 from npsim.nn.arrays import Ints, Ragged
 from npsim.runtime.chunks import chunks
 from npsim.runtime.jit import kernel
+from npsim.text.english import may_be_misspelt, slips
 from npsim.text.unicode import CURRENT
 from npsim.text.words import split
 
@@ -30,6 +31,8 @@ _NAMING_PART = regex.compile(
     rf"[{_UNSPACED}]{{1,2}}|[\w--[{_UNSPACED}]]{{2,30}}(?:'\w+)?", regex.V1
 )
 _INSIDE_A_WORD = re.compile(r"[-/.'](?<=\w.)(?=\w)")
+_NEEDLESS_SPACE = regex.compile(rf" +(?<=[{_UNSPACED}] +)(?=[{_UNSPACED}])")
+_STROKED = {ord(letter): bare for letter, bare in zip("łøđħı", "lodhi", strict=True)}
 _ACCENTS = range(0x300, 0x370)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -56,7 +59,7 @@ def spelt_stems(texts: Sequence[str]) -> list[dict[str, str]]:
 def word_counts(texts: Sequence[str], vocabulary: dict[str, int], grows: bool) -> Counts:
     """`vocabulary` has each term's column. If it `grows`, it takes in new terms.
 
-    Otherwise they are left out.
+    Otherwise a new term is left out, unless it is a misspelling of a known one.
     """
     stemmer = Stemmer.Stemmer("english", 0)  # It cannot be shared between threads.
 
@@ -64,6 +67,8 @@ def word_counts(texts: Sequence[str], vocabulary: dict[str, int], grows: bool) -
         terms = terms_of(word.decode(), stemmer)
         if grows:
             return [vocabulary.setdefault(term, len(vocabulary)) for term in terms]
+        if len(terms) == 1 and terms[0] not in vocabulary and may_be_misspelt(word.decode()):
+            terms = [slip for slip in slips(terms[0]) if slip in vocabulary][:1]
         return [vocabulary[term] for term in terms if term in vocabulary]
 
     parts = []
@@ -99,7 +104,9 @@ def plain(texts: Sequence[str]) -> list[str]:
     """In lower case, with only letters, digits and single spaces. `KX-1032` becomes `kx1032`."""
     joined = "\0".join(text.replace("\0", " ") for text in texts)
     joined = unicodedata.normalize("NFD", CURRENT.lower(CURRENT.normalize(joined)))
-    joined = _INSIDE_A_WORD.sub("", joined).translate(_PlainLetters())
+    joined = _INSIDE_A_WORD.sub("", joined).translate(_PlainLetters(_STROKED))
+    if not joined.isascii():
+        joined = _NEEDLESS_SPACE.sub("", joined)
     return [" ".join(text.split()) for text in joined.split("\0")][: len(texts)]
 
 

@@ -92,13 +92,13 @@ class Sorter:
         )
 
     def _trials(self, saver: Checkpoints) -> list[HeldOut]:
-        log.info("A trial holds some texts out, to measure the model.")
+        log.info("A trial holds some texts out, to measure one network.")
         trials: list[HeldOut] = []
         for draw in range(MOST_TRIALS):
             is_held = hold_out_by_category(self.texts, self.numbers, draw)
             rows, held = np.flatnonzero(~is_held), list(itertools.compress(self.texts, is_held))
             with quiet() if len(held) < ENOUGH_HELD_OUT else contextlib.nullcontext():
-                model = self._trained(rows, None, saver)
+                model = self._trained(rows, None, saver, members=1)
             trials.append(self._held_out(model, rows, held, self.numbers[is_held]))
             if sum(len(trial.right) for trial in trials) >= ENOUGH_HELD_OUT:
                 break
@@ -110,9 +110,9 @@ class Sorter:
         return HeldOut(after, right, before.argmax(axis=1) == right)
 
     def _calibration(self, trials: list[HeldOut]) -> Categories:
-        """All but the centres."""
+        """Its centres are still the untrained ones."""
         cosines, right, was_right = map(np.concatenate, zip(*trials, strict=True))
-        categories = Categories(self.names, cosines[:0], self.data.text_columns)
+        categories = Categories(self.names, self._centres(slice(None)), self.data.text_columns)
         if len(right) < FEWEST_TO_CALIBRATE:
             log.info("There are too few texts to measure it, so its probabilities are only rough.")
             return categories
@@ -124,10 +124,17 @@ class Sorter:
         )
         return categories.calibrated(cosines, right)
 
-    def _trained(self, rows: Ints, calibration: Categories | None, saver: Checkpoints) -> Model:
+    def _trained(
+        self,
+        rows: Ints,
+        calibration: Categories | None,
+        saver: Checkpoints,
+        members: int | None = None,
+    ) -> Model:
         texts = [self.texts[row] for row in rows]
         objective = Sorting(texts, self.numbers[rows], self._centres(rows), self.config.seed)
-        for fit in fit_epochs(self.members, self.table, objective, None, self.config, self.threads):
+        start = self.members[:members]
+        for fit in fit_epochs(start, self.table, objective, None, self.config, self.threads):
             saver.offer(functools.partial(self._of_epoch, fit, calibration))
         return self._of_epoch(fit, calibration)
 
@@ -144,7 +151,7 @@ class Sorter:
             history=fit.history,
         )
 
-    def _centres(self, rows: Ints) -> Floats:
+    def _centres(self, rows: Ints | slice) -> Floats:
         """Each category starts at the mean of its texts."""
         sums = gather_backward(self._start_vectors[rows], self.numbers[rows], len(self.names))
         return unit_forward(sums)[0]
@@ -166,6 +173,6 @@ class Sorter:
             )
         sizes = np.bincount(self.numbers)
         log.info(
-            f"{name}: {len(self.texts):,} texts in {count:,} categories, which have "
-            f"{sizes.min():,} to {sizes.max():,} each."
+            f"{name}: {len(self.texts):,} texts in {count:,} categories. The smallest has "
+            f"{sizes.min():,}."
         )

@@ -174,7 +174,9 @@ DISTILL = TrainConfig(
     principal_axes=False,
     calibrate=False,
 )
-SORTING = dataclasses.replace(DISTILL, epochs=24, lr=0.009, vector_lr=0.004, dropout=0.35)
+SORTING = dataclasses.replace(
+    DISTILL, epochs=24, lr=0.009, vector_lr=0.004, dropout=0.35, ensemble=2
+)
 SORTING_SETTINGS = ("epochs", "batch_size", "lr", "vector_lr", "dropout", "seed", "ensemble")
 MOST_TEXTS = 100_000  # From more than this, `distill` takes a sample.
 DISTILL_SETTINGS = ("hidden", "epochs", "batch_size", "lr", "vector_lr", "dropout", "seed")

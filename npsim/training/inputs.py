@@ -40,6 +40,9 @@ def training_pairs(
             data = dataclasses.replace(load_pairs(SAMPLE, "train"), name="the sample")
     train = load_pairs(data, "train", layout, label_range)
     log.info(f"{train.name}: {train.describe()}.")
+    is_named = np.mean([len(text.split()) for text in train.b]) <= 3
+    if train.kind == "matching" and is_named and 2 * len(set(train.b)) <= len(train):
+        log.info("The second texts look like categories. To learn them, pass --category-column.")
     if train.kind != "matching" and np.ptp(train.values) == 0:
         raise NpsimError(
             f"{train.name}: every label is {train.values[0]:g}, so there is nothing to learn."

@@ -104,7 +104,10 @@ class Sorting(Objective):
         self.rng = np.random.default_rng(seed)
 
     def loss(self, config: TrainConfig) -> Loss:
-        return Categories(self.centres)
+        """A rare category starts behind, so that its centre must come nearer to its texts."""
+
+        sizes = np.bincount(self.categories, minlength=len(self.centres)).clip(1)
+        return Categories(self.centres, np.log(sizes / sizes.mean()))
 
     def batch(self, texts: Texts, chosen: Ints) -> Examples:
         taken, no_pairs = texts.take(chosen), chosen[:0]

@@ -76,6 +76,6 @@ def _leads(model: Model, dev: Dev, threads: int) -> tuple[Floats, Floats]:
         row[np.isin(row, right_for[query])] = -1
     rows = np.column_stack([[place[answer] for answer in pairs.b], rivals])
     meaning, words = (each.scored(asked, rows).raw.clip(0, 2) for each in orders)
-    return np.where(rivals < 0, np.inf, meaning[:, :1] - meaning[:, 1:]), words[:, :1] - words[
-        :, 1:
-    ]
+    lead_in_meaning = meaning[:, :1] - meaning[:, 1:]
+    lead_in_words = words[:, :1] - words[:, 1:]
+    return np.where(rivals < 0, np.inf, lead_in_meaning), lead_in_words
