@@ -9,7 +9,7 @@ from benchmarks.accuracy import row
 from benchmarks.distilling import intents
 from benchmarks.no_labels import table
 from npsim.data.downloads import fetch
-from npsim.jobs.index import RANKINGS
+from npsim.indexing.hits import RANKINGS
 
 
 def scifact(is_dev):

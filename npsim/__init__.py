@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from npsim.jobs.search import index, search, search_file
     from npsim.jobs.streams import embed, score_pairs
     from npsim.onnx.export import export
+    from npsim.server.running import serve
     from npsim.study.reproduce import reproduce
 
 __version__ = "0.1.0"
@@ -52,6 +53,7 @@ __all__ = [
     "score_pairs",
     "search",
     "search_file",
+    "serve",
     "trace",
     "train",
     "tune",
@@ -79,6 +81,7 @@ _HOMES = {
     "score_pairs": "jobs.streams",
     "search": "jobs.search",
     "search_file": "jobs.search",
+    "serve": "server.running",
     "trace": "inspection.tracing",
     "train": "api.training",
     "tune": "api.training",

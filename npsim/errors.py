@@ -39,6 +39,20 @@ class UsageError(NpsimError, ValueError):
     """An option or argument has a value that cannot be used."""
 
 
+class UnknownId(NpsimError):
+    """An index has no row with this id."""
+
+    def __str__(self) -> str:
+        return f"The index has no row with the id {self.args[0]!r}, so nothing was changed."
+
+    def worded(self, word: Callable[[str, str | None], str]) -> str:
+        return str(self)
+
+
+class StorageError(NpsimError):
+    """An index's file cannot be used. The fault is not in what was asked of it."""
+
+
 class Diverged(NpsimError):
     """The loss or its gradient stopped being finite."""
 

@@ -3,8 +3,16 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from scipy.sparse import issparse
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from npsim.api.model import Model
 from npsim.api.training import train
@@ -13,7 +21,15 @@ from npsim.model.builtin import as_model
 from npsim.tables.labels import parse_label
 
 
-class _PairEstimator(BaseEstimator):
+class _ReadsText(BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.allow_nan = True  # A missing value is a blank text.
+        return tags
+
+
+class _PairEstimator(_ReadsText):
     """None leaves a setting to the preset. `options` holds any other keywords of `npsim.train`."""
 
     def __init__(
@@ -35,35 +51,41 @@ class _PairEstimator(BaseEstimator):
         self.dropout, self.seed, self.options = dropout, seed, options
 
     def _fit(self, X: Any, labels: Any) -> Self:
-        settings, (a, b) = self.get_params(), _sides(X)
-        if len(labels) != len(a):
-            raise UsageError(f"X has {len(a)} rows and y has {len(labels)}.")
+        settings, (a, b) = self.get_params(), self._sides(X)
         options = settings.pop("options") or {}
         self.model_ = train(list(zip(a, b, labels, strict=True)), **settings | options)
         return self
 
     def _scores(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self.model_.score(*_sides(X))
+        return self.model_.score(*self._sides(_cells(self, X, reset=False)))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        return tags
+    def _checked(self, X: Any, y: Any) -> tuple[Any, Any]:
+        cells, y = _cells(self, X, reset=True), validate_data(self, y=y)
+        if len(y) != len(cells):
+            raise UsageError(f"X has {len(cells)} rows and y has {len(y)}.")
+        return cells, y
+
+    def _sides(self, cells: Any) -> Any:
+        if cells.shape[1] != 2:
+            raise UsageError(f"X must have two columns of text, not {cells.shape[1]} feature(s).")
+        return cells.T
 
 
-def _sides(X: Any) -> Any:
-    pairs = np.asarray(X, object)
-    if pairs.ndim != 2 or pairs.shape[1] != 2:
-        raise UsageError(f"X must have two columns of text, not the shape {pairs.shape}.")
-    return pairs.T
+def _cells(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
+    """The columns count by their place, so their names are dropped."""
+    try:
+        cells = check_array(X, dtype=object, ensure_all_finite=False)
+        return validate_data(estimator, cells, reset=reset, skip_check_array=True)
+    except ValueError as error:
+        raise UsageError(str(error)) from error
 
 
 class SimilarityRegressor(RegressorMixin, _PairEstimator):
     """Predicts graded labels, on their own scale."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        return self._fit(X, list(y))
+        return self._fit(*self._checked(X, y))
 
     def predict(self, X: Any) -> Any:
         scores, (low, high) = self._scores(X), self.model_.label_range or (0, 1)
@@ -74,9 +96,13 @@ class SimilarityClassifier(ClassifierMixin, _PairEstimator):
     """Predicts one of two classes. The larger number, or a word such as "yes", means alike."""
 
     def fit(self, X: Any, y: Any) -> Self:
+        X, y = self._checked(X, y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
-            raise UsageError(f"y must have two classes, not {len(self.classes_)}.")
+            raise UsageError(
+                "Only binary classification is supported. y must have two classes, but it is "
+                f"{type_of_target(y)} and has {len(self.classes_)} class(es)."
+            )
         self.alike_ = _class_that_means_alike(self.classes_)
         return self._fit(X, (labels == self.alike_).astype(int))
 
@@ -91,6 +117,11 @@ class SimilarityClassifier(ClassifierMixin, _PairEstimator):
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
 
 def _class_that_means_alike(classes: Any) -> int:
     """One name that npsim knows is enough: the other class is then its opposite."""
@@ -102,18 +133,34 @@ def _class_that_means_alike(classes: Any) -> int:
     return int(second > first)
 
 
-class TextEncoder(TransformerMixin, BaseEstimator):
+class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _ReadsText):
     """Turns single texts into a model's vectors. `model` is as in `npsim.search`."""
 
     def __init__(self, model: Any = None) -> None:
         self.model = model
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        self._texts(X, reset=True)
         self.model_ = Model.of(as_model(self.model))
+        self._n_features_out = self.model_.get_embedding_dimension()
         return self
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self.model_.encode(
-            np.asarray(X, object)[:, 0] if getattr(X, "shape", ())[1:] == (1,) else X
-        )
+        return self.model_.encode(self._texts(X, reset=False))
+
+    def _texts(self, X: Any, reset: bool) -> Any:
+        is_flat = not issparse(X) and np.asarray(X, object).ndim <= 1
+        if is_flat:  # This is how scikit-learn's own vectorisers take texts.
+            return X
+        return self._only_column(_cells(self, X, reset))
+
+    def _only_column(self, cells: Any) -> Any:
+        if cells.shape[1] != 1:
+            raise UsageError(f"X must have one column of text, not {cells.shape[1]}.")
+        return cells[:, 0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags

@@ -15,18 +15,19 @@ BATCH = 32
 
 
 @functools.cache
-def _opened() -> tuple[Tokenizer, onnxruntime.InferenceSession]:
+def _opened(threads: int) -> tuple[Tokenizer, onnxruntime.InferenceSession]:
     tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
     tokenizer.enable_padding()
     tokenizer.enable_truncation(256)
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # A batch for each core is faster than all cores on one.
+    options.intra_op_num_threads = threads
     graph = hf_hub_download(MINILM, "onnx/model_quantized.onnx")
     return tokenizer, onnxruntime.InferenceSession(graph, options)
 
 
-def minilm(texts: list[str]) -> np.ndarray:
-    tokenizer, session = _opened()
+def minilm(texts: list[str], batch: int = BATCH) -> np.ndarray:
+    # A batch for each core is faster than all cores on one, if there are several batches.
+    tokenizer, session = _opened(1 if len(texts) > batch else cores())
     lengths = [sum(each.attention_mask) for each in tokenizer.encode_batch_fast(texts)]
     vectors = np.empty((len(texts), 384), np.float32)
 
@@ -38,5 +39,5 @@ def minilm(texts: list[str]) -> np.ndarray:
         states = session.run(None, inputs)[0]
         vectors[rows] = (states * mask[:, :, None]).sum(axis=1) / mask.sum(axis=1, keepdims=True)
 
-    run_all(read, list(chunks(np.argsort(lengths).tolist(), BATCH)), cores())
+    run_all(read, list(chunks(np.argsort(lengths).tolist(), batch)), cores())
     return vectors

@@ -1,14 +1,19 @@
 """ONNX, scikit-learn and Dask."""
 
+import http.server
 import json
+import os
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -153,3 +158,99 @@ def test_dask_gives_the_local_results_and_survives_a_killed_worker(
     npsim.embed(texts, models["default"], output="remote.npy", scheduler=address)
     assert worker.wait(10) != 0
     np.testing.assert_array_equal(np.load("remote.npy"), np.load("local.npy"))
+
+
+TICKETS = {"id": [7, 8], "text": ["Where is my parcel?", "where is my parcel"], "n": [1.5, None]}
+
+
+@pytest.mark.parametrize(
+    "kind", [lambda cells: pd.DataFrame(cells, index=[5, 3]), pl.DataFrame, pa.table, pl.LazyFrame]
+)
+def test_any_frame_goes_in_and_comes_out(kind, models):
+    frame = kind(TICKETS)
+    result = npsim.dedupe(frame).table.to_frame()
+    assert type(result) is (pl.DataFrame if kind is pl.LazyFrame else type(frame))
+    assert np.asarray(result["duplicate_of"])[1] == 7 and list(
+        getattr(result, "index", [5, 3])
+    ) == [5, 3]
+    assert npsim.search_file(frame, frame, k=2).to_frame("polars")["match_id"].to_list() == [
+        7,
+        8,
+        8,
+        7,
+    ]
+    assert models["base"].encode(result["text"]).shape == (2, 256)
+
+
+def test_lists_of_dicts(rows):
+    tickets = [{"id": 7, "text": "a bus"}, {"id": 8, "text": "A bus!", "n": 1}]
+    assert npsim.dedupe(tickets, kept_only=True).table.to_frame() == [tickets[0] | {"n": None}]
+    pairs = [dict(zip(("text_a", "text_b", "label"), row, strict=True)) for row in rows[:50]]
+    assert npsim.evaluate(None, pairs).pearson == npsim.evaluate(None, rows[:50]).pearson
+
+
+def test_code_for_sentence_transformers(models):
+    model, texts = models["paper"], ["a red bus", "a blue car"]
+    vectors = model.encode(
+        sentences=texts, batch_size=8, show_progress_bar=False, normalize_embeddings=True
+    )
+    np.testing.assert_allclose(
+        model.similarity(model.encode(texts), vectors[0])[:, 0], vectors @ vectors[0], 1e-5
+    )
+    assert model.get_sentence_embedding_dimension() == vectors.shape[1]
+    with pytest.raises(npsim.NpsimError, match="precision='int8'"):
+        model.encode(texts, precision="int8")
+
+
+def test_keybert_takes_a_model(models):
+    keybert = pytest.importorskip("keybert")
+    wrapped = models["base"].as_sentence_transformer()
+    text = "My parcel was delivered to the wrong address on Monday"
+    ((word, cosine),) = keybert.KeyBERT(wrapped).extract_keywords(text, top_n=1)
+    vectors = models["base"].encode([text, word], convert_to_tensor=True)
+    assert cosine == pytest.approx(
+        models["base"].similarity(vectors, vectors)[0, 1].item(), abs=1e-3
+    )
+
+
+def test_only_an_address_on_the_hub_is_downloaded(models, here):
+    models["char"].save("m")
+    content, asked = Path("m").read_bytes(), []
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_response(
+                200 if self.path == "/owner/name/resolve/main/model.safetensors" else 404
+            )
+            for header in (
+                ("X-Repo-Commit", "a" * 40),
+                ("ETag", '"b"'),
+                ("Content-Length", len(content)),
+            ):
+                self.send_header(*header)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(content)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_OFFLINE": "0"}
+        env = os.environ | settings | {"HF_HOME": str(here), "HF_HUB_CACHE": str(here)}
+
+        def score(model):
+            command = [sys.executable, "-m", "npsim", "score", "a cat", "a dog", "-m", model]
+            return subprocess.run(command, env=env, capture_output=True, text=True)
+
+        assert "no such model file" in score("owner/name").stderr and not asked
+        assert score("hf://owner/name").stdout == f"{models['char'].score('a cat', 'a dog'):.4f}\n"
+        assert "Downloading hf://owner/other failed" in score("hf://owner/other").stderr
+        hub.shutdown()
+
+
+def test_the_encoder_s_output_can_be_a_frame():
+    tickets = pd.DataFrame(TICKETS, index=[5, 3])[["text"]]
+    frame = TextEncoder().set_output(transform="pandas").fit_transform(tickets)
+    assert list(frame.index) == [5, 3] and frame.columns[-1] == "textencoder255"

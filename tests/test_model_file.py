@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import npsim
+from npsim.indexing import database
 from npsim.model import storage
 from npsim.nn.registry import ENCODERS
 
@@ -58,7 +59,7 @@ def test_files_of_every_released_format_still_open(folder):
     index = npsim.index(folder / "corpus.index", folder / "residual.model")
     hit = index.search("where is my parcel")[0]
     assert (hit.id, hit.text) == ("B", "where is my parcel")
-    assert index.shortlist.index.ntotal == len(index) > 200
+    assert len(index) > 200
     assert index.search("my order is here", k=1) == index.search("my order is here", 1, exact=True)
 
 
@@ -85,7 +86,7 @@ def test_stored_categories_and_rules_for_matching_give_the_same_answers(path):
 
 
 def test_the_current_format_has_stored_examples():
-    assert (STORED / f"format-{storage.FORMAT}").is_dir()
+    assert (STORED / f"format-{max(storage.FORMAT, database.FORMAT)}").is_dir()
 
 
 @settings(max_examples=200)

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-import faiss
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -16,8 +15,9 @@ from hypothesis import strategies as st
 
 import npsim
 from benchmarks.harness import recall
-from npsim.jobs import index, merger
-from npsim.model import storage
+from npsim.indexing import corpus as corpora
+from npsim.indexing import index
+from npsim.jobs import merger
 from npsim.nn import registry
 from npsim.nn.heads import Cosine
 from npsim.retrieval import nearest, shortlist
@@ -196,7 +196,7 @@ def test_search_equals_brute_force(models, corpus, query, k, block):
 @pytest.fixture
 def compressed(monkeypatch):
     """Make a small corpus take the path of a large one."""
-    for module in (shortlist, index):
+    for module in (shortlist, corpora):
         monkeypatch.setattr(module, "COMPRESSED_ROWS", 100)
     monkeypatch.setattr(shortlist, "COMPRESSED_QUERIES", 1)
     monkeypatch.setattr(shortlist, "GROUPED_ROWS", 1000)
@@ -340,18 +340,6 @@ def test_form_letters_do_not_crowd_out_their_copies(compressed):
     assert [hits[0].text for hits in npsim.index(letters).search(some, k=1)] == some
     found = npsim.dedupe(letters + [f"{text}." for text in some]).duplicate_of
     assert found == [None] * 3000 + list(range(0, 3000, 30))
-
-
-def test_an_index_whose_shortlist_names_missing_rows_is_refused(texts, compressed, here):
-    npsim.index(texts, output="c.index")
-    with storage.read("c.index", "index") as (record, tensors):
-        stored = faiss.deserialize_index(tensors["shortlist"])
-    faiss.copy_array_to_vector(np.full(stored.ntotal, 10**9), stored.id_map)
-    storage.write(
-        "c.index", "index", record, tensors | {"shortlist": faiss.serialize_index(stored)}
-    )
-    with pytest.raises(npsim.NpsimError, match="damaged"):
-        npsim.index("c.index")
 
 
 def test_a_large_k_is_searched_a_few_queries_at_a_time(texts, monkeypatch):

@@ -5,6 +5,7 @@ Jobs are imported on first use, so that a program which only scores starts quick
 
 from typing import TYPE_CHECKING, Any
 
+from npsim.api.sentence_transformers import LikeSentenceTransformers
 from npsim.model import model as core
 from npsim.model.builtin import as_model
 from npsim.model.file import save_model
@@ -12,13 +13,14 @@ from npsim.runtime.files import PathLike, Source
 from npsim.text.inputs import as_texts
 
 if TYPE_CHECKING:
+    from npsim.indexing.hits import Hit
+    from npsim.indexing.index import Index
     from npsim.inspection.explanation import Explanation
     from npsim.jobs.dedupe import Duplicates
-    from npsim.jobs.index import Hit, Index
     from npsim.training.config import TrainConfig
 
 
-class Model(core.Model):
+class Model(LikeSentenceTransformers):
     """Get one from `npsim.train` or `npsim.load`. It never changes, so threads can share it."""
 
     @classmethod
@@ -73,5 +75,5 @@ class Model(core.Model):
 
 
 def load(path: PathLike | None = None) -> Model:
-    """Open a saved model, or a built-in one: `base` (the default), `mean` or `multilingual`."""
+    """Open a saved model, `hf://owner/name`, or `base` (the default), `mean` or `multilingual`."""
     return Model.of(as_model(path))

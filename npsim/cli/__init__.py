@@ -24,7 +24,7 @@ JOBS = {
         training.evaluate,
         training.tune,
     ),
-    "Use a model elsewhere": (using.embed, using.export),
+    "Use a model elsewhere": (using.serve, using.embed, using.export),
     "Learn backpropagation": (learning.gradcheck, learning.trace, learning.reproduce),
 }
 

@@ -54,7 +54,10 @@ def setting(name: str) -> Decorator:
 
 
 model = click.option(
-    "-m", "--model", type=PATH, help="A saved model, or base (the default), mean or multilingual."
+    "-m",
+    "--model",
+    type=PATH,
+    help="A saved model; base (the default), mean or multilingual; or hf://owner/name.",
 )
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON document."
@@ -108,7 +111,7 @@ training = together(
     click.option(
         "--vectors",
         type=PATH,
-        help="A word-vector file, gensim-data name, model2vec folder or hub name, or `char`.",
+        help="A word-vector file, gensim-data name, model2vec folder, hf://owner/name or `char`.",
     ),
     click.option(
         "--max-words",

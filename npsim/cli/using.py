@@ -1,5 +1,6 @@
 """The commands that put a model to work."""
 
+import sys
 from typing import Any
 
 import click
@@ -88,18 +89,38 @@ def embed(file: str, model: str | None, output: str, as_json: bool, **more: Any)
 
 
 @click.command()
-@click.argument("file", type=options.PATH)
+@click.argument("file", type=options.PATH, required=False)
+@click.option(
+    "--update",
+    type=options.PATH,
+    metavar="INDEX",
+    help="Add FILE's rows to this index. Each replaces any row with its id.",
+)
+@click.option("--remove", multiple=True, metavar="ID", help="With --update: remove this row.")
 @options.together(
     options.model,
-    options.output("The index file.", required=True),
+    options.output("A new index file."),
     options.threads,
     options.as_json,
     options.id_column,
     options.layout,
 )
-def index(file: str, model: str | None, output: str, as_json: bool, **more: Any) -> None:
-    """Embed a corpus once, for `search --corpus`."""
-    show_saved(output, as_json, rows=len(npsim.index(file, model, output=output, **more)))
+def index(file: str | None, model: str | None, as_json: bool, **more: Any) -> None:
+    """Embed a corpus once, for `search --corpus` and `serve`; or update an index."""
+    path = more["output"] or more["update"]
+    if not path:
+        raise click.UsageError("Give -o INDEX for a new index, or --update INDEX.")
+    show_saved(path, as_json, rows=len(npsim.index(file, model, **more)))
+
+
+def _conditions(ctx: Any, parameter: Any, given: tuple[str, ...]) -> dict[str, list[str]]:
+    conditions: dict[str, list[str]] = {}
+    for condition in given:
+        column, sign, value = condition.partition("=")
+        if not sign:
+            raise click.BadParameter("write it as COLUMN=VALUE.")
+        conditions.setdefault(column.strip(), []).append(value)
+    return conditions
 
 
 @click.command()
@@ -121,6 +142,13 @@ def index(file: str, model: str | None, output: str, as_json: bool, **more: Any)
     is_flag=True,
     help="A query does not find its own row. With no queries, each row of the corpus is one.",
 )
+@click.option(
+    "--where",
+    multiple=True,
+    metavar="COLUMN=VALUE",
+    callback=_conditions,
+    help="Only rows with this value. Give a column twice to allow either value.",
+)
 @options.column("--query-column", "The queries' column of text.")
 @options.together(
     options.rank,
@@ -140,6 +168,8 @@ def search(
     given = [asked for asked in (queries, query) if asked is not None]
     if len(given) != 1 and (given or not more["skip_self"]):
         raise click.UsageError("Give one QUERY in quotes, or --queries FILE, or --skip-self.")
+    if queries == "-" and hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(line_buffering=True)  # The asker may be waiting for each answer.
     results = npsim.search_file(queries if query is None else [query], output=output, **more)
     if query is None or output:
         return show_results(results, output, as_json)
@@ -197,6 +227,29 @@ def dedupe(file: str, output: str | None, as_json: bool, **more: Any) -> None:
     punctuation, articles, inflection or a typo.
     """
     show_results(npsim.dedupe(file, output=output, **more).table, output, as_json)
+
+
+@click.command()
+@click.option("--index", type=options.PATH, help="A saved index, for /search.")
+@click.option("--writable", is_flag=True, help="Let requests add and remove the index's rows.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs an API key.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    help="0 takes a free one.",
+)
+@click.option(
+    "--api-key",
+    envvar="NPSIM_API_KEY",
+    show_envvar=True,
+    help="Requests must carry it as a bearer token.",
+)
+@options.together(options.model, options.exact, options.threads)
+def serve(model: str | None, **more: Any) -> None:
+    """Answer requests over HTTP, in OpenAI's and Cohere's forms too."""
+    npsim.serve(model, **more)
 
 
 @click.command()

@@ -88,7 +88,7 @@ def classify(
                 yield [*cells, category, rounded(score)]
 
     columns = with_added(source.table.columns, ["category", "score"])
-    results = Results(columns, rows, source.table.schema)
+    results = Results(columns, rows, source.table)
     if output:
         results.write(output, escape)
     return results

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npsim.errors import NpsimError, UsageError
-from npsim.jobs.index import column_means
+from npsim.indexing.corpus import column_means
 from npsim.jobs.themes import boilerplate, find_themes, smoothed, telling_words, without
 from npsim.model.builtin import as_model
 from npsim.model.model import Model
@@ -171,6 +171,4 @@ def _table(source: TextSource, labels: list[int], themes: list[Theme]) -> Result
         for (_, cells), label in zip(source.table.rows(), labels, strict=True):
             yield [*cells, None, None] if label == NO_THEME else [*cells, label, themes[label].name]
 
-    return Results(
-        with_added(source.table.columns, ["cluster", "theme"]), rows, source.table.schema
-    )
+    return Results(with_added(source.table.columns, ["cluster", "theme"]), rows, source.table)

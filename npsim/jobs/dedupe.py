@@ -134,7 +134,7 @@ def _kept_table(source: TextSource, merges: Merges) -> Results:
         pairs = zip(source.table.rows(), merges.keepers, strict=True)
         return (cells for (_, cells), keeper in pairs if keeper is None)
 
-    return Results(source.table.columns, rows, source.table.schema)
+    return Results(source.table.columns, rows, source.table)
 
 
 def _marked_table(source: TextSource, own: _Side, other: _Side, merges: Merges) -> Results:
@@ -151,7 +151,7 @@ def _marked_table(source: TextSource, own: _Side, other: _Side, merges: Merges) 
                 yield [*cells, other.ids[keeper], rounded(score), next(differences)]
 
     columns = with_added(source.table.columns, ["duplicate_of", "score", "differs"])
-    return Results(columns, rows, source.table.schema)
+    return Results(columns, rows, source.table)
 
 
 def _borderline_table(own: _Side, other: _Side, pairs: list[Borderline]) -> Results:

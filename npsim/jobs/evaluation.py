@@ -13,15 +13,18 @@ import numpy as np
 
 from npsim.data.benchmarks import benchmark_name, load_pairs
 from npsim.errors import NpsimError, UsageError
+from npsim.indexing.corpus import Corpus
+from npsim.indexing.hits import Search
+from npsim.indexing.index import Index
+from npsim.indexing.stored import is_index
 from npsim.jobs.classify import CategoryEvaluation, evaluate_categories
-from npsim.jobs.index import Index, Search, load_index
-from npsim.model import metrics, storage
+from npsim.model import metrics
 from npsim.model.builtin import BUILT_IN, as_model, built_in, is_built_in, untrained
 from npsim.model.model import Model
 from npsim.model.thresholds import choose_thresholds
 from npsim.nn.arrays import Floats, Ints
 from npsim.retrieval.ranking import DEPTH, rank_answers
-from npsim.runtime.files import PathLike, Source, is_path
+from npsim.runtime.files import PathLike, Source
 from npsim.runtime.threads import thread_count
 from npsim.tables.categories import Categorised, pairs_or_categories
 from npsim.tables.layout import Layout
@@ -104,8 +107,8 @@ def evaluate(
     if (known := coverage(model.vectors, pairs.texts())).unknown:
         log.info(f"Vectors: {model.vectors.name}; {known.describe()}.")
     others = None
-    if is_path(corpus) and storage.is_stored(corpus):
-        others = load_index(corpus, model).records
+    if is_index(corpus):
+        others = Index.open(corpus, model).records
     elif corpus is not None:
         others = second_source(corpus, corpus_column, "corpus_column").records()
     task = _search_task(pairs, others, Search(DEPTH, rank=rank))
@@ -263,9 +266,9 @@ def _agreement(scores: Floats, pairs: Pairs, threshold: float) -> Measure:
 
 
 def _retrieval(model: Model, task: _Task, threads: int) -> Measure:
-    index = Index.of(task.corpus, model, threads)
+    corpus = Corpus.of(task.corpus, model, threads)
     ranked, strict = (
-        rank_answers(index.order(task.queries, wish, threads), task.answers, threads)
+        rank_answers(corpus.order(task.queries, wish, threads), task.answers, threads)
         for wish in (task.wish, dataclasses.replace(task.wish, threshold="auto"))
     )
     per_query = {"mrr": 1 / ranked.rank} | {f"recall_at_{k}": ranked.rank <= k for k in RECALL_AT}

@@ -101,7 +101,7 @@ class Matches:
                 theirs = [right.cells[partner][k] for k in shown]
                 yield [*cells, right.ids[partner], rounded(next(scores)), why, *theirs]
 
-        return Results(with_added(left.table.columns, added), rows, left.table.schema)
+        return Results(with_added(left.table.columns, added), rows, left.table)
 
     def _linked(self, ranks: Floats) -> Ints:
         """Copies of a row take the copies of its partners in turn."""

@@ -1,18 +1,22 @@
 """`npsim.index`, `npsim.search` and `npsim.search_file`: from users' files to an `Index`."""
 
+import functools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from npsim.errors import NpsimError, UsageError
-from npsim.jobs.index import Index, Search, load_index
-from npsim.model import storage
+from npsim.indexing.corpus import Corpus
+from npsim.indexing.hits import Search, keys_in
+from npsim.indexing.index import Index
+from npsim.indexing.stored import is_index
 from npsim.model.builtin import as_model
 from npsim.model.model import Model
 from npsim.runtime.chunks import chunks
-from npsim.runtime.files import PathLike, Source, is_path
+from npsim.runtime.files import PathLike, Source
 from npsim.runtime.progress import progress
 from npsim.runtime.threads import thread_count
+from npsim.tables.arriving import Arriving, as_they_come, is_arriving
 from npsim.tables.layout import Layout
 from npsim.tables.output import Results, rounded, table_format, with_added
 from npsim.tables.overwriting import writes
@@ -27,19 +31,36 @@ log = logging.getLogger("npsim")
 
 @writes("output")
 def index(
-    corpus: Source,
+    corpus: Source = None,
     model: Model | PathLike | None = None,
     *,
     output: PathLike | None = None,
+    update: PathLike | None = None,
+    remove: Any = (),
     threads: int | None = None,
     **layout: Any,
 ) -> Index:
-    """Embed a corpus once, to search it many times; or open an index that was saved."""
-    built = _open(corpus, model, Layout.of(layout), threads)
-    built.prepare(threads)
-    if output:
-        built.save(output)
-    return built
+    """Embed a corpus once, to search it many times; or open an index that was saved.
+
+    With `update`, add the corpus's rows to that saved index, and `remove` some ids from it.
+    """
+    if update is None:
+        if corpus is None or keys_in(remove):
+            raise UsageError("Give a corpus to index, or a saved index to [[update]].")
+        opened = _open(corpus, model, Layout.of(layout), threads)
+        if output:
+            opened.save(output)
+    else:
+        if output or (corpus is None and not keys_in(remove)):
+            raise UsageError(
+                "[[update]] takes rows to add or ids to [[remove]], and no [[output]]."
+            )
+        if is_index(corpus):
+            raise UsageError(f"{corpus} is an index. Give the file of its rows.")
+        opened = Index.open(update, None if model is None else as_model(model))
+        opened.change([] if corpus is None else corpus, remove, Layout.of(layout), threads)
+    opened.is_kept = True
+    return opened
 
 
 def _open(
@@ -50,9 +71,12 @@ def _open(
         if given and given is not corpus.model and given.fingerprint != corpus.model.fingerprint:
             raise NpsimError("This index was made with another model. Index the corpus again.")
         return corpus
-    if is_path(corpus) and storage.is_stored(corpus):
-        return load_index(corpus, given)
-    return Index.of(TextSource(corpus, layout).records(), as_model(given), threads)
+    if is_index(corpus):
+        opened = Index.open(corpus, given)
+        opened.current()
+        return opened
+    built = Corpus.of(TextSource(corpus, layout).records(), as_model(given), threads)
+    return Index(built.model, built)
 
 
 def search(
@@ -64,6 +88,7 @@ def search(
     threshold: Any = None,
     rank: str | None = None,
     skip_self: bool = False,
+    where: Mapping[str, Any] | None = None,
     exact: bool = False,
     threads: int | None = None,
     **layout: Any,
@@ -73,12 +98,15 @@ def search(
     `corpus` is texts, a file of them, an `Index` or a saved one. Rows that score below `threshold`
     are left out, so an empty list means no match; "auto" is the model's yes/no threshold.
     `rank` is "both", "meaning" or "words". With `skip_self` a query does not find its own row, and
-    if `queries` is None, each row of the corpus is one.
+    if `queries` is None, each row of the corpus is one. `where` maps a column to the value that a
+    row must have there, or to a list of such values.
     """
-    Search(k, threshold, rank)  # A wrong setting is refused before the corpus is read.
+    Search(k, threshold, rank, exact, where)  # A wrong setting is refused before any reading.
     opened = _open(corpus, model, Layout.of(layout), threads)
     asked = None if queries is corpus and skip_self else queries
-    return opened.search(asked, k, threshold, exact, threads, rank=rank, skip_self=skip_self)
+    return opened.search(
+        asked, k, threshold, exact, threads, rank=rank, skip_self=skip_self, where=where
+    )
 
 
 @writes("output")
@@ -94,6 +122,7 @@ def search_file(
     threshold: Any = None,
     rank: str | None = None,
     skip_self: bool = False,
+    where: Mapping[str, Any] | None = None,
     exact: bool = False,
     threads: int | None = None,
     **layout: Any,
@@ -103,41 +132,47 @@ def search_file(
         table_format(output)
     if isinstance(queries, str) and queries == corpus == "-":
         raise UsageError("Only one of the queries and the corpus can be standard input.")
-    wish = Search(k, threshold, rank, exact)
+    wish = Search(k, threshold, rank, exact, where)
+    read_queries = functools.partial(second_source, column=query_column, setting="query_column")
+    is_live = isinstance(queries, str) and queries == "-" and not output and is_arriving()
     asks_itself = queries is None and skip_self
-    source = None if asks_itself else second_source(queries, query_column, "query_column")
+    source = None if asks_itself or is_live else read_queries(queries)
     opened = _open(corpus, model, Layout.of(layout), threads)
+    header = opened.current().header
+    for name, _ in wish.where:
+        header.place_of(name)  # An unknown column is refused before any row is written.
+    if is_live:
+        opened.prepare(threads)
+        source = Arriving().opened(read_queries)
     if threshold:
         log.info(f"Rows that score below {wish.lowest_score(opened.model):.3f} are no match.")
-    added = ["rank", "match_id", "match", *(f"match_{name}" for name in opened.others), "score"]
+    added = ["rank", "match_id", "match", *(f"match_{name}" for name in header.others), "score"]
+    others = slice(1 + len(header.text), len(header.names))
 
     def rows() -> Iterator[list[Any]]:
-        batches = _batches(source) if source else _own_batches(opened.records)
-        for batch, asked in progress(batches, "Searching"):
-            if len(batch) == QUERY_BATCH and not exact:
-                opened.prepare(threads)
+        cut = as_they_come if is_live else chunks
+        batches = _batches(source, cut) if source else _own_batches(opened.records)
+        for batch, asked in batches if is_live else progress(batches, "Searching"):
+            opened.is_kept |= len(batch) == QUERY_BATCH
             found = opened.hits(asked, wish, skip_self, thread_count(threads))
             for cells, hits in zip(batch, found, strict=True):
                 for place, hit in enumerate(hits, 1):
-                    others = [column[hit.row] for column in opened.others.values()]
-                    match = [opened.ids[hit.row], hit.text, *others]
+                    match = [hit.cells[0], hit.text, *hit.cells[others]]
                     yield [*cells, place, *match, rounded(hit.score)]
                 if not hits:
                     yield [*cells, *[None] * len(added)]
 
     if source:
-        results = Results(with_added(source.table.columns, added), rows, source.table.schema)
+        results = Results(with_added(source.table.columns, added), rows, source.table)
     else:
-        results = Results(
-            with_added([], ["id", *opened.records.text_fields, *opened.others, *added]), rows
-        )
+        results = Results(with_added([], ["id", *header.text, *header.others, *added]), rows)
     if output:
         results.write(output, escape)
     return results
 
 
-def _batches(source: TextSource) -> Iterator[Batch]:
-    for rows in chunks(enumerate(source.table.rows(), 1), QUERY_BATCH):
+def _batches(source: TextSource, cut: Callable[[Any, int], Any]) -> Iterator[Batch]:
+    for rows in cut(enumerate(source.table.rows(), 1), QUERY_BATCH):
         column = source.id_column
         ids = [count if column is None else cells[column] for count, (_, cells) in rows]
         fields = source.fields_of([row for _, row in rows])

@@ -91,7 +91,7 @@ def score_pairs(
             for (_, cells), score in zip(batch, model.score(a, b, threads).tolist(), strict=True):
                 yield [*cells, rounded(score)]
 
-    results = Results(with_added(table.columns, ["score"]), rows, table.schema)
+    results = Results(with_added(table.columns, ["score"]), rows, table)
     if output:
         results.write(output, escape)
     return results

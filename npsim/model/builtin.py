@@ -9,6 +9,7 @@ from npsim.model.file import load_model
 from npsim.model.model import Model, Trained
 from npsim.nn.spec import ModelSpec
 from npsim.runtime.files import PathLike
+from npsim.text.hub import HUB, hub_file
 from npsim.text.vectors import Vectors, default_vectors
 
 BUILT_IN = ("base", "mean", "multilingual")
@@ -43,4 +44,6 @@ def as_model(model: Model | PathLike | None) -> Model:
         return built_in("base")
     if model in BUILT_IN and not os.path.isfile(model):
         return built_in(model)
+    if isinstance(model, str) and model.startswith(HUB):
+        return load_model(hub_file(model, "model.safetensors"))
     return load_model(model)

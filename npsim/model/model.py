@@ -110,8 +110,7 @@ class Model:
                 y[tokenised.keys == 0] = 0
 
         _in_threads(work, len(strings), threads)
-        # Scaled in this way, the members' unit vectors together have length 1.
-        joined = vectors[0] if len(vectors) == 1 else np.hstack(vectors) / len(vectors) ** 0.5
+        joined = side_by_side(vectors)
         return joined[0] if isinstance(texts, str) else joined
 
     @overload
@@ -204,6 +203,11 @@ class Model:
                 f"{k}.{name}": value for name, value in member.network.named_values().items()
             }
         return tensors
+
+
+def side_by_side(vectors: list[Floats]) -> Floats:
+    """The members' vectors as one. If each has length 1, so has this."""
+    return vectors[0] if len(vectors) == 1 else np.hstack(vectors) / len(vectors) ** 0.5
 
 
 def _in_threads(

@@ -1,4 +1,4 @@
-"""The container of models and indexes: safetensors, with one JSON record and a checksum."""
+"""The container of models and of earlier indexes: safetensors, a JSON record and a checksum."""
 
 import contextlib
 import json

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from npsim.runtime.growing import extended
 from npsim.runtime.jit import kernel
 
 Floats = NDArray[Any]  # These are float32 in training, and float64 in a check of gradients.
@@ -35,6 +36,10 @@ class Ragged:
         starts = self.starts[first : last + 1]
         return Ragged(self.values[starts[0] : starts[-1]], starts - starts[0])
 
+    def extended(self, more: "Ragged") -> "Ragged":
+        starts = extended(self.starts, more.starts[1:] + len(self.values))
+        return Ragged(extended(self.values, more.values), starts)
+
     @staticmethod
     def join(parts: list["Ragged"]) -> "Ragged":
         lengths = np.concatenate([[0], *(part.lengths for part in parts)])
@@ -61,6 +66,13 @@ class Texts:
     def cut(self, first: int, last: int) -> "Texts":
         letters = self.letters and self.letters.cut(first, last)
         return Texts(self.tokens.cut(first, last), self.keys[first:last], letters)
+
+    def extended(self, more: "Texts") -> "Texts":
+        letters = self.letters.extended(more.letters) if self.letters and more.letters else None
+        keys = extended(self.keys, more.keys)
+        return Texts(
+            self.tokens.extended(more.tokens), keys, letters or self.letters or more.letters
+        )
 
     @staticmethod
     def join(parts: list["Texts"]) -> "Texts":

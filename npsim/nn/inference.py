@@ -10,6 +10,7 @@ import numpy as np
 from npsim.nn.arrays import Batch, Encoded, Floats, Ints, Texts, distinct
 from npsim.nn.matching import check_alignable
 from npsim.nn.network import Network
+from npsim.runtime.growing import extended
 from npsim.runtime.jit import kernel
 from npsim.runtime.threads import one_blas_thread
 
@@ -29,6 +30,10 @@ class Embedded:
 
     def take(self, rows: Ints) -> "Embedded":
         return Embedded(self.texts.take(rows), [y.take(rows, axis=0) for y in self.vectors])
+
+    def extended(self, more: "Embedded") -> "Embedded":
+        vectors = list(map(extended, self.vectors, more.vectors))
+        return Embedded(self.texts.extended(more.texts), vectors)
 
 
 class Member:

@@ -8,7 +8,8 @@ Only rare words count for much, so short paraphrases are still ranked by their m
 """
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ from npsim.nn.arrays import Floats, Ints
 from npsim.retrieval.nearest import Nearest, Order, without_repeats
 from npsim.retrieval.postings import Postings, divide, lengths, overlap, rarity, with_values
 from npsim.retrieval.shortlist import Shortlist
+from npsim.runtime.growing import extended
 from npsim.runtime.jit import kernel
 from npsim.text.terms import Counts, is_code, word_counts
 
@@ -32,26 +34,62 @@ CANDIDATES_PER_HIT, VISITS_PER_TERM = 4, 500
 class WordIndex:
     def __init__(self, columns: Sequence[Sequence[str]]) -> None:
         self.vocabulary: dict[str, int] = {}
-        counts = [word_counts(column, self.vocabulary, grows=True) for column in columns]
-        for each in counts:
-            each.resize(each.shape[0], len(self.vocabulary))
+        counts = self._counted(columns)
         sizes = np.array([max(each.sum(), 1) for each in counts])
         # A word in a short column, such as a title, counts as several.
         self.emphasis = np.sqrt(sizes.max() / sizes).clip(max=4).tolist()
-        weight = WEIGHT_PER_WORD * sizes.sum() / max(len(columns[0]), 1)
-        codes = np.fromiter(map(is_code, self.vocabulary), bool)
-        self.weights = np.where(codes, max(weight, LEAST_FOR_A_CODE), weight)
+        self.weight = WEIGHT_PER_WORD * sizes.sum() / max(len(columns[0]), 1)
+        self.weights = self._weights_of(self.vocabulary)
 
         joined = self._joined(counts)
         self.rarity = rarity(joined)
         self.rows = self._weighted(joined)
         own_lengths = lengths(self.rows.data, self.rows.indptr)
-        mean_length = own_lengths.sum() / max(len(own_lengths), 1)
-        divide(self.rows, own_lengths + PIVOT * (mean_length - own_lengths))
+        self.mean_length = own_lengths.sum() / max(len(own_lengths), 1)
+        self._divide_by_lengths(self.rows)
+        self.first_rows = self.rows.shape[0]
+        self._postings: dict[int, Postings] = {}  # Each is known by the row at which it starts.
 
-    @functools.cached_property
-    def postings(self) -> Postings:
-        return Postings(self.rows, VISITS_PER_TERM)
+    def extend(self, columns: Sequence[Sequence[str]]) -> None:
+        """Add rows. The terms that it knows keep their rarity, so no other row need change."""
+        known, rows = len(self.vocabulary), self.rows
+        joined = self._joined(self._counted(columns))
+        new_terms = list(itertools.islice(reversed(self.vocabulary), joined.shape[1] - known))
+        self.weights = extended(self.weights, self._weights_of(new_terms[::-1]))
+        self.rarity = extended(self.rarity, rarity(joined[:, known:], rows.shape[0]))
+        new = self._weighted(joined)
+        self._divide_by_lengths(new)
+        starts = extended(rows.indptr, new.indptr[1:] + rows.nnz)
+        entries = extended(rows.data, new.data), extended(rows.indices, new.indices), starts
+        self.rows = Counts(entries, (len(starts) - 1, len(self.vocabulary)))
+        self._postings.pop(self.first_rows, None)
+
+    def candidates(
+        self, terms: Counts, asked: Ints, count: int, threads: int, allowed: Ints | None
+    ) -> Ints:
+        """Rows that were added have postings of their own, which are quick to make again."""
+        found = []
+        for first, last in itertools.pairwise(sorted({0, self.first_rows, self.rows.shape[0]})):
+            if first not in self._postings:
+                self._postings[first] = Postings(self.rows[first:last], VISITS_PER_TERM)
+            among = None if allowed is None else allowed[first:last]
+            rows = self._postings[first].candidates(terms, asked, count, threads, among)
+            found.append(np.where(rows < 0, -1, rows + first))
+        return np.hstack(found)
+
+    def _counted(self, columns: Sequence[Sequence[str]]) -> list[Counts]:
+        counts = [word_counts(column, self.vocabulary, grows=True) for column in columns]
+        for each in counts:
+            each.resize(each.shape[0], len(self.vocabulary))
+        return counts
+
+    def _weights_of(self, terms: Iterable[str]) -> Floats:
+        codes = np.fromiter(map(is_code, terms), bool)
+        return np.where(codes, max(self.weight, LEAST_FOR_A_CODE), self.weight)
+
+    def _divide_by_lengths(self, rows: Counts) -> None:
+        own_lengths = lengths(rows.data, rows.indptr)
+        divide(rows, own_lengths + PIVOT * (self.mean_length - own_lengths))
 
     def weigh(self, columns: Sequence[Sequence[str]]) -> Counts:
         """Queries, as terms whose product with `rows` is the formula above, with its weight."""
@@ -103,7 +141,7 @@ class Hybrid(Order):
 
     def candidates(self, shortlist: Shortlist, asked: Ints, k: int, threads: int) -> Ints:
         count = CANDIDATES_PER_HIT * (k + 6)
-        by_words = self.words.postings.candidates(self.terms, asked, count, threads)
+        by_words = self.words.candidates(self.terms, asked, count, threads, self.allowed)
         by_meaning = super().candidates(shortlist, asked, k, threads)
         return without_repeats(np.hstack([by_meaning, by_words]))
 

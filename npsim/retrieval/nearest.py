@@ -84,6 +84,7 @@ class Order:
     corpus: Embedded
     shortlist: Shortlist | None = None  # Without one, every pair is scored.
     passes: Callable[[Floats], Floats] | None = None  # It says which raw scores may be hits.
+    allowed: Ints | None = None  # It is True for each row that may be a hit. None allows all.
 
     def scored(self, asked: Ints, rows: Ints) -> Nearest:
         """What each query's rows are ranked by. A row that may not be a hit gets -inf."""
@@ -95,9 +96,15 @@ class Order:
 
     def candidates(self, shortlist: Shortlist, asked: Ints, k: int, threads: int) -> Ints:
         """Distinct rows for each query, among which its best k should be."""
-        found = shortlist.candidates(self.queries, asked, shortlisted(self.ensemble, k), threads)
+        count = shortlisted(self.ensemble, k)
+        if self.allowed is None:
+            found = shortlist.candidates(self.queries, asked, count, threads)
+        else:
+            found = shortlist.candidates_among(self.allowed, self.queries, asked, count, threads)
         own = shortlist.copies(self.queries, self.corpus)[asked]
         missed = (own >= 0) & (found != own[:, None]).all(axis=1)
+        if self.allowed is not None:
+            missed &= self.allowed[own]
         found[missed, -1] = own[missed]
         return found
 
@@ -113,13 +120,14 @@ def exact(order: Order, asked: Ints, among: Ints, k: int) -> Nearest:
 
 def nearest(order: Order, asked: Ints, k: int, threads: int) -> Nearest:
     """The best k rows for each of the queries that are `asked`."""
-    k = min(k, len(order.corpus))
+    k, allowed = min(k, len(order.corpus)), order.allowed
     candidates = order.candidates(order.shortlist, asked, k, threads) if order.shortlist else None
 
     def work(first: int) -> Nearest:
         block = slice(first, first + QUERY_BLOCK)
         if candidates is None:
-            return exact(order, asked[block], np.arange(len(order.corpus)), k)
+            among = np.arange(len(order.corpus))
+            return exact(order, asked[block], among if allowed is None else among[allowed], k)
         return best_of(k, order.scored(asked[block], candidates[block]))
 
     parts = run_all(work, range(0, max(len(asked), 1), QUERY_BLOCK), threads)

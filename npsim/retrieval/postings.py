@@ -12,10 +12,10 @@ from npsim.text.terms import Counts
 QUERY_BLOCK, PAIR_BLOCK = 1024, 100_000
 
 
-def rarity(counts: Counts) -> Floats:
+def rarity(counts: Counts, other_rows: int = 0) -> Floats:
     """Each term's inverse document frequency, as BM25 has it."""
     rows_with_term = _tally(counts.indices, counts.shape[1])
-    return np.log((counts.shape[0] + 1) / (rows_with_term + np.float32(0.5)))
+    return np.log((counts.shape[0] + other_rows + 1) / (rows_with_term + np.float32(0.5)))
 
 
 @kernel
@@ -119,18 +119,27 @@ class Postings:
         self.by_term = rows.T.tocsr()
         self.sizes = np.diff(self.by_term.indptr)
 
-    def candidates(self, queries: Counts, asked: Ints, count: int, threads: int) -> Ints:
+    def candidates(
+        self, queries: Counts, asked: Ints, count: int, threads: int, allowed: Ints | None = None
+    ) -> Ints:
         """The rows with the highest product over each query's rarest terms.
 
         -> (len(asked), count), padded with -1
         """
+        visits = self.visits
+        if allowed is not None:  # It must meet as many rows that are allowed.
+            visits = visits * len(allowed) // max(int(np.count_nonzero(allowed)), 1)
+        if queries.shape[1] > len(self.sizes):  # Terms that came later have no rows here.
+            queries = queries[:, : len(self.sizes)]
 
         def work(first: int) -> Ints:
             block = queries[asked[first : first + QUERY_BLOCK]]
-            kept = _rarest(self.sizes[block.indices], block.indptr, self.visits)
+            kept = _rarest(self.sizes[block.indices], block.indptr, visits)
             block.data *= kept
             block.eliminate_zeros()
             shared = block @ self.by_term
+            if allowed is not None:
+                shared.data *= allowed[shared.indices]
             return _highest(shared.data, shared.indices, shared.indptr, count)
 
         firsts = range(0, max(len(asked), 1), QUERY_BLOCK)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from npsim.nn.arrays import Floats, Ints, Tensors
+from npsim.nn.arrays import Floats, Ints
 from npsim.nn.inference import Embedded, Ensemble
 from npsim.retrieval.unfolding import choose_edges, unfold
 from npsim.runtime.threads import pool
@@ -18,6 +18,7 @@ WIDE = 200  # columns: narrower vectors lose too many neighbours if two columns 
 PIECES_PER_CODE = 8
 MOST_CODES = 512  # an ensemble's further members are left out: FAISS adds codes up in 16 bits
 ADD_BLOCK = 4096
+LISTED_AT_ONCE = 2_000_000
 
 
 def can_use_faiss() -> bool:
@@ -96,6 +97,26 @@ class Shortlist:
             return np.full((len(asked), count), -1)
         return _in_pool(lambda: self.index.search(self._points(queries, asked), count)[1], threads)
 
+    def candidates_among(
+        self, allowed: Ints, queries: Embedded, asked: Ints, count: int, threads: int
+    ) -> Ints:
+        """The same, of the rows that are `allowed`. A query lists more until it has enough."""
+        found = np.full((len(asked), count), -1)
+        waiting = np.arange(len(asked))
+        depth = int(1.25 * count * len(allowed) / np.count_nonzero(allowed))
+        while len(waiting):
+            depth = max(count, min(depth, self.index.ntotal))
+            for block in np.array_split(waiting, 1 + len(waiting) * depth // LISTED_AT_ONCE):
+                rows = self.candidates(queries, asked[block], depth, threads)
+                is_wanted = (rows >= 0) & allowed[rows]
+                wanted_first = np.argsort(~is_wanted, axis=1, kind="stable")[:, :count]
+                found[block] = np.take_along_axis(np.where(is_wanted, rows, -1), wanted_first, 1)
+            if depth >= self.index.ntotal:
+                break
+            waiting = waiting[found[waiting, -1] < 0]
+            depth *= 4
+        return found
+
     def copies(self, queries: Embedded, corpus: Embedded) -> Ints:
         """The corpus's exact copy of each query, or -1. The codes cannot tell it from near ones."""
         if self._by_key is None:
@@ -103,29 +124,6 @@ class Shortlist:
         keys, rows = self._by_key
         places = keys.searchsorted(queries.texts.keys).clip(max=len(keys) - 1)
         return np.where(keys[places] == queries.texts.keys, rows[places], -1)
-
-    def tensors(self) -> Tensors:
-        import faiss
-
-        stored = {"shortlist": faiss.serialize_index(self.index)}
-        return stored if self.edges is None else stored | {"edges": self.edges}
-
-    @classmethod
-    def from_tensors(cls, tensors: Tensors, vectors: list[Floats]) -> "Shortlist":
-        """The kernels check no bounds, so a stored shortlist must fit the corpus's `vectors`."""
-        import faiss
-
-        index: Any = faiss.deserialize_index(tensors["shortlist"])
-        edges = tensors.get("edges")
-        rows, member_width = vectors[0].shape
-        ids = faiss.vector_to_array(index.id_map)
-        if len(ids) != index.ntotal or ((ids < 0) | (ids >= rows)).any():
-            raise ValueError("its shortlist names rows that it lacks")
-        width = index.d if edges is None else len(edges)
-        unfolded = width if edges is None else edges[:, 1:].size
-        if width % member_width or width > member_width * len(vectors) or unfolded != index.d:
-            raise ValueError("its shortlist does not fit its vectors")
-        return cls(index, edges)
 
 
 def _joined(texts: Embedded, rows: Ints, width: int) -> Floats:

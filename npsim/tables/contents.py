@@ -9,7 +9,7 @@ import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from npsim.errors import NpsimError
@@ -35,10 +35,11 @@ class Contents:
         self.name = "standard input" if source == "-" else os.fspath(source)
         self.copy = tempfile.SpooledTemporaryFile(2 * SAMPLE_BYTES)  # noqa: SIM115
         weakref.finalize(self, self.copy.close)
-        self.packed = False
+        self.packed, self.size, self.is_whole = False, 0, True
+        self.wait_for_more: Callable[[], bool] = lambda: False
         try:
             if source == "-":
-                shutil.copyfileobj(sys.stdin.buffer, self)
+                self._read_standard_input()
             else:
                 check_size(self.name, os.path.getsize(source))
                 with open(source, "rb") as file:
@@ -50,9 +51,13 @@ class Contents:
             reason = getattr(error, "strerror", None) or error
             raise NpsimError(f"{self.name}: {reason}.") from error
 
+    def _read_standard_input(self) -> None:
+        shutil.copyfileobj(sys.stdin.buffer, self)
+
     def write(self, data: bytes) -> None:
-        check_size(self.name, self.copy.tell() + len(data))
-        self.copy.write(data)
+        check_size(self.name, self.size + len(data))
+        self.copy.seek(self.size)
+        self.size += self.copy.write(data)
 
     def open(self) -> IO[bytes]:
         file: Any = io.BufferedReader(_Cursor(self), 2**16)
@@ -111,6 +116,8 @@ class _Cursor(io.RawIOBase):
         return self.position
 
     def readinto(self, buffer: Any) -> int:
+        while self.position >= self.contents.size and self.contents.wait_for_more():
+            pass
         self.contents.copy.seek(self.position)
         count = self.contents.copy.readinto(buffer)
         self.position += count

@@ -14,7 +14,8 @@ from typing import IO, Any
 
 from npsim.errors import NpsimError, UsageError, missing_extra
 from npsim.runtime.files import PathLike, replacing
-from npsim.tables.table import plain_value
+from npsim.tables.frames import as_frame
+from npsim.tables.table import Table, plain_value
 from npsim.tables.typed_output import distinct_names, write_parquet, write_sheet, written_text
 from npsim.text.inputs import is_missing
 
@@ -31,10 +32,17 @@ class Results:
 
     columns: list[str]
     cells: Callable[[], Rows]  # These rows may hold `Typed` cells.
-    schema: Any = None  # If the input was Parquet, this describes the first columns.
+    origin: Table | None = None  # The first columns are this table's.
 
     def rows(self) -> Iterator[list[Any]]:
         return (list(map(plain_value, row)) for row in self.cells())
+
+    def to_frame(self, kind: str | None = None) -> Any:
+        """A data frame of the input's kind, or else a list of dicts.
+
+        `kind` asks for another: "pandas", "polars", "pyarrow" or "dicts".
+        """
+        return as_frame(self.columns, list(self.rows()), self.origin and self.origin.frame, kind)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Results, (self.columns, list(self.rows()).copy)
@@ -45,7 +53,7 @@ class Results:
             if suffix == ".xlsx":
                 write_sheet(path, self.columns, self.cells())
             elif suffix == ".parquet":
-                write_parquet(path, self.columns, self.cells(), self.schema)
+                write_parquet(path, self.columns, self.cells(), self.origin and self.origin.schema)
             else:
                 opener: Any = gzip.open if str(output).lower().endswith(".gz") else open
                 options = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
@@ -158,7 +166,7 @@ def _write_lines(file: IO[str], rows: Rows) -> None:
 
 def _write_json(file: IO[str], columns: Sequence[str], rows: Rows, one_document: bool) -> None:
     keys = distinct_names(columns)
-    records = (dict(zip(keys, map(_json_value, row), strict=True)) for row in rows)
+    records = (dict(zip(keys, map(json_value, row), strict=True)) for row in rows)
     lines = (json.dumps(record, ensure_ascii=False, default=written_text) for record in records)
     if one_document:
         file.write("[")
@@ -168,8 +176,12 @@ def _write_json(file: IO[str], columns: Sequence[str], rows: Rows, one_document:
         file.writelines(f"{line}\n" for line in lines)
 
 
-def _json_value(value: Any) -> Any:
+def json_value(value: Any) -> Any:
     """JSON has no NaN and no infinity."""
+    if isinstance(value, list):
+        return list(map(json_value, value))
+    if isinstance(value, dict):
+        return {key: json_value(item) for key, item in value.items()}
     if isinstance(value, float) and math.isinf(value):
         return str(value)
     return None if is_missing(value) else value

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 from npsim.errors import NpsimError, UsageError
 from npsim.runtime.files import check_writable, free_name, is_path
 from npsim.runtime.progress import quiet
+from npsim.tables.frames import is_frame
 from npsim.tables.labels import parse_label
 from npsim.tables.layout import Layout, squeezed
 from npsim.tables.output import FORMATS
@@ -59,7 +60,7 @@ def writes(
 def _sources(values: list[Any]) -> Iterator[Any]:
     """The paths and data frames among some arguments. A long list holds texts, not paths."""
     for value in values:
-        if is_path(value) or hasattr(value, "itertuples"):
+        if is_path(value) or is_frame(value):
             yield value
         elif isinstance(value, list | tuple) and len(value) <= 1000:
             yield from filter(is_path, value)

@@ -13,6 +13,7 @@ from npsim.runtime.files import is_path
 from npsim.tables import formats
 from npsim.tables.contents import Contents
 from npsim.tables.delimited import Lines, delimited_rows
+from npsim.tables.frames import frame_table, is_frame
 from npsim.tables.headers import find_start
 from npsim.tables.layout import Layout
 from npsim.tables.table import Row, RowSource, Table, is_filled, sample
@@ -24,19 +25,17 @@ log = logging.getLogger("npsim")
 
 def is_table(source: Any) -> bool:
     """Whether `read_table` takes it. Anything else is texts or rows in memory."""
-    return is_path(source) or hasattr(source, "itertuples") or isinstance(source, Table)
+    return is_path(source) or is_frame(source) or isinstance(source, Table | Contents)
 
 
 def read_table(source: Any, layout: Layout, texts: int) -> Table:
     """`source` is a path, "-" or a data frame. `texts` is how many columns of text are needed."""
     if isinstance(source, Table):
         return source
-    if hasattr(source, "itertuples"):
-        names = [str(name) for name in source.columns]
-        tuples = functools.partial(source.itertuples, index=False, name=None)
-        return Table("the data frame", names, True, lambda: enumerate(tuples(), 1), "row")
+    if is_frame(source):
+        return frame_table(source)
 
-    contents = Contents(source)
+    contents = source if isinstance(source, Contents) else Contents(source)
     name, start = contents.name, contents.open().read(200)
     suffix = Path(name.lower().removesuffix(".gz")).suffix
     if start.startswith(b"PAR1\x15") or suffix == ".parquet":
@@ -47,7 +46,8 @@ def read_table(source: Any, layout: Layout, texts: int) -> Table:
     encoding = layout.encoding or contents.encoding()
     starts_as_json = not suffix and re.match(rb'\s*(\[\s*)?\{\s*"', start)
     if suffix == ".json" or starts_as_json:
-        return formats.json_table(name, lambda: contents.lines(encoding, MAX_DOCUMENT_LINE), True)
+        long_lines = functools.partial(contents.lines, encoding, MAX_DOCUMENT_LINE)
+        return formats.json_table(name, long_lines, contents.is_whole)
     lines = _unfenced(lambda: contents.lines(encoding))
     if suffix in (".jsonl", ".ndjson"):
         return formats.json_table(name, lines, re.match(rb"\s*\[\s*\{", start) is not None)

@@ -42,6 +42,7 @@ class Table:
     source: RowSource  # It gives the rows below the header.
     unit: str = "line"
     schema: Any = None  # A Parquet file has one.
+    frame: Any = None  # A data frame is kept, so that results can take its form.
 
     def place(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from npsim.errors import NpsimError
 from npsim.runtime.files import Source
@@ -48,6 +48,7 @@ class Records:
     ids: Sequence[Any]
     text_fields: dict[str, list[str]]
     other_fields: dict[str, list[Any]]  # These are only carried, as an FAQ's answers are.
+    id_name: str | None = None  # This is the column that the ids came from.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -62,6 +63,31 @@ class Records:
         if len(self.columns) == 1:
             return self.columns[0]
         return list(map(" ".join, zip(*self.columns, strict=True)))
+
+    @property
+    def cells(self) -> list[Sequence[Any]]:
+        """Every column: the ids, the texts, and the others."""
+        return [self.ids, *self.columns, *self.other_fields.values()]
+
+    def take(self, rows: Any) -> "Records":
+        """A copy of the rows that an array names."""
+        chosen = rows.tolist()
+
+        def cut(fields: dict[str, list[Any]]) -> dict[str, list[Any]]:
+            return {name: list(map(cells.__getitem__, chosen)) for name, cells in fields.items()}
+
+        ids = list(map(self.ids.__getitem__, chosen))
+        return Records(ids, cut(self.text_fields), cut(self.other_fields), self.id_name)
+
+    def extend(self, new: "Records") -> None:
+        """`new` has these columns first, and may have more."""
+        for name in new.other_fields:
+            if name not in self.other_fields:
+                self.other_fields[name] = [None] * len(self)
+        if len(self.columns) > 1:
+            self.texts.extend(new.texts)
+        for column, more in zip(self.cells, new.cells, strict=True):
+            cast(list[Any], column).extend(more)
 
 
 def as_records(texts: Any) -> Records:
@@ -134,7 +160,10 @@ class TextSource:
             for name, k in zip(spare_names, spare, strict=True)
         }
         ids = row_ids(table, rows, self.id_column, self.layout)
-        return Records(ids or range(1, len(rows) + 1), self.fields_of(rows), other_fields)
+        id_name = None
+        if self.id_column is not None and ids[0] is rows[0][1][self.id_column]:
+            id_name = table.columns[self.id_column]
+        return Records(ids or range(1, len(rows) + 1), self.fields_of(rows), other_fields, id_name)
 
     def ids(self, count: int) -> Sequence[Any]:
         """Each row's id, or its number from 1."""

@@ -1,4 +1,4 @@
-"""Texts from whatever a Python caller has: a string, a list, a NumPy array or a pandas column."""
+"""Texts from whatever a Python caller has: a string, a list, a NumPy array or a frame's column."""
 
 import numbers
 from collections.abc import Iterable
@@ -11,12 +11,14 @@ def as_texts(texts: Any) -> list[str]:
     if isinstance(texts, str):
         return [texts]
     if (
-        getattr(texts, "ndim", 1) != 1
+        len(getattr(texts, "shape", [0])) != 1
         or isinstance(texts, bytes | dict)
         or not isinstance(texts, Iterable)
     ):
         raise UsageError(f"Expected a text or one column of texts, not {type(texts).__name__}.")
-    items = texts.tolist() if hasattr(texts, "tolist") else list(texts)
+    ways = (getattr(texts, name, None) for name in ("tolist", "to_list", "to_pylist"))
+    as_list = next(filter(None, ways), None)
+    items = as_list() if as_list else list(texts)
     if set(map(type, items)) <= {str}:
         return items
     for place, item in enumerate(items):

@@ -17,6 +17,7 @@ from safetensors.numpy import load_file
 from npsim.errors import NpsimError, require_gensim
 from npsim.nn.arrays import Floats
 from npsim.runtime.chunks import chunks
+from npsim.text.hub import HUB, downloading, hub_folder
 from npsim.text.tokenizers import (
     Characters,
     LlamaPieces,
@@ -32,7 +33,6 @@ CHARACTER_WIDTH = 50
 MOST_UNKNOWN = 0.9  # With more of the words unknown than this, the vectors are the wrong ones.
 WORDLLAMA = Path(__file__).with_name("wordllama")
 GENSIM_NAME = re.compile(r"(glove|word2vec|fasttext|conceptnet)(-[a-z0-9]+)+")
-HUB_NAME = re.compile(r"[\w-]+/[\w-]+(\.\d[\w-]*)*")
 
 
 class Vectors(NamedTuple):
@@ -61,15 +61,16 @@ def load_vectors(
     if source == "char":
         return _characters(texts)
     name, path = os.fspath(source), Path(source).expanduser()
+    if name.startswith(HUB):
+        folder = hub_folder(name, ["*model.safetensors", "*tokenizer.json"])
+        return _model2vec(folder, name.removeprefix(HUB))
     if path.is_dir():
         return _model2vec(path, path.resolve().name)
     if path.exists():
         return _words(path, path.name, texts, max_words)
     if GENSIM_NAME.fullmatch(name):
         return _words(_download(name), name, texts, max_words)
-    if HUB_NAME.fullmatch(name) and not path.parent.exists():
-        return _model2vec(_download(name), name)
-    raise NpsimError(f"{name}: no such file of vectors.")
+    raise NpsimError(f"{name}: no such file of vectors. For the Hub, write {HUB}owner/name.")
 
 
 @functools.cache
@@ -184,19 +185,8 @@ def _model2vec(folder: Path, name: str) -> Vectors:
 
 
 def _download(name: str) -> Path:
-    if GENSIM_NAME.fullmatch(name):
-        require_gensim(f"Downloading {name}")
-    try:
-        if GENSIM_NAME.fullmatch(name):
-            import gensim.downloader
+    require_gensim(f"Downloading {name}")
+    import gensim.downloader
 
-            with contextlib.redirect_stdout(sys.stderr):  # gensim prints its progress
-                return Path(gensim.downloader.load(name, return_path=True))
-        from huggingface_hub import snapshot_download
-
-        return Path(
-            snapshot_download(name, allow_patterns=["*model.safetensors", "*tokenizer.json"])
-        )
-    except Exception as error:  # both libraries raise many kinds
-        reason = str(error).strip().partition("\n")[0]
-        raise NpsimError(f"{name} is no file here, and downloading it failed: {reason}") from error
+    with downloading(name), contextlib.redirect_stdout(sys.stderr):  # gensim prints its progress.
+        return Path(gensim.downloader.load(name, return_path=True))

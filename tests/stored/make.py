@@ -19,7 +19,9 @@ def save_again(folder):
     shutil.copy(FIRST / "scores.json", folder)
     for path in FIRST.glob("*.model"):
         npsim.load(path).save(folder / path.name)
-    npsim.index(FIRST / "corpus.index", FIRST / "residual.model").save(folder / "corpus.index")
+    model, path = FIRST / "residual.model", folder / "corpus.index"
+    npsim.index(FIRST / "corpus.index", model).save(path)
+    npsim.index([{"id": "B", "text": "where is my parcel"}], model, update=path)
 
 
 def save_with_the_default_tokeniser(folder):

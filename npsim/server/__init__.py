@@ -1,0 +1,1 @@
+"""`npsim serve`: a model and an index behind HTTP."""
