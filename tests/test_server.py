@@ -22,6 +22,7 @@ import openai
 import pytest
 
 import npsim
+from npsim.runtime.threads import Threads
 from npsim.server import forms
 from npsim.server.batching import Batcher
 
@@ -190,7 +191,7 @@ def test_waiting_requests_share_a_batch_but_not_a_fault():
         return [1 / item for item in items]
 
     async def ask():
-        batcher = Batcher(work, quick=0)
+        batcher = Batcher(work, 0, Threads(1))
         asked = (batcher(items, 1) for items in ([1, 2], [0], [4]))
         return await asyncio.gather(*asked, return_exceptions=True)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 BATCH_CHARACTERS = 1_000_000
@@ -20,8 +21,10 @@ class Batcher:
     would take longer than the work.
     """
 
-    def __init__(self, work: Callable[[list[Any], Any], Sequence[Any]], quick: int) -> None:
-        self.work, self.quick = work, quick
+    def __init__(
+        self, work: Callable[[list[Any], Any], Sequence[Any]], quick: int, thread: Executor
+    ) -> None:
+        self.work, self.quick, self.thread = work, quick, thread
         self.waiting: dict[Hashable, list[_Waiting]] = {}
         self.running: set[asyncio.Task[None]] = set()
 
@@ -54,7 +57,7 @@ class Batcher:
             if is_quick:
                 results = self.work(items, settings)
             else:
-                results = await asyncio.to_thread(self.work, items, settings)
+                results = await asyncio.wrap_future(self.thread.submit(self.work, items, settings))
         except Exception as error:
             if len(batch) > 1:  # One bad request must not fail the others.
                 for request in batch:

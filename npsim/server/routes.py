@@ -16,6 +16,7 @@ import npsim
 from npsim.errors import UsageError
 from npsim.indexing.hits import Search
 from npsim.indexing.index import Index
+from npsim.runtime.threads import Threads
 from npsim.server import forms
 from npsim.server.batching import Batcher
 from npsim.server.forms import listed
@@ -52,9 +53,11 @@ def application(service: Service, writable: bool, exact: bool, api_key: str | No
     )
     app.add_exception_handler(Refused, refusal)
     app.router.route_class = _JsonRoute
-    _add_embeddings(app.router, service)
-    _add_scoring(app.router, service)
-    _add_index(app.router, service, writable, exact)
+    # More threads would only take turns, and each would hold on to memory of its own.
+    for_the_model, for_the_index = Threads(1), Threads(1)
+    _add_embeddings(app.router, service, for_the_model)
+    _add_scoring(app.router, service, for_the_model)
+    _add_index(app.router, service, for_the_index, writable, exact)
 
     @app.get("/health", response_model=forms.Health)
     async def health() -> Response:
@@ -77,8 +80,8 @@ def _characters(texts: list[str]) -> int:
     return sum(map(len, texts))
 
 
-def _add_embeddings(router: APIRouter, service: Service) -> None:
-    embed = Batcher(service.embed, QUICK_CHARACTERS)
+def _add_embeddings(router: APIRouter, service: Service, thread: Threads) -> None:
+    embed = Batcher(service.embed, QUICK_CHARACTERS, thread)
 
     @router.post("/v1/embeddings", response_model=forms.EmbeddingsAnswer)
     async def embeddings(body: forms.EmbeddingsRequest) -> Response:
@@ -96,11 +99,10 @@ def _add_embeddings(router: APIRouter, service: Service) -> None:
         return Response(written, media_type="application/json")
 
 
-def _add_scoring(router: APIRouter, service: Service) -> None:
-    score_pairs = Batcher(
-        service.score, 0 if service.model.ensemble.needs_tokens else QUICK_CHARACTERS
-    )
-    classify_texts = Batcher(service.classify, QUICK_CHARACTERS)
+def _add_scoring(router: APIRouter, service: Service, thread: Threads) -> None:
+    quick = 0 if service.model.ensemble.needs_tokens else QUICK_CHARACTERS
+    score_pairs = Batcher(service.score, quick, thread)
+    classify_texts = Batcher(service.classify, QUICK_CHARACTERS, thread)
 
     async def ranked(query: str, texts: list[str], most: int | None) -> list[dict[str, Any]]:
         pairs = [(query, text) for text in texts]
@@ -162,8 +164,10 @@ def _text_of(document: str | dict[str, Any], fields: list[str]) -> str:
     return " ".join(parts)
 
 
-def _add_index(router: APIRouter, service: Service, writable: bool, exact: bool) -> None:
-    search_for = Batcher(service.search, quick=0)  # A search may have to wait for a change.
+def _add_index(
+    router: APIRouter, service: Service, thread: Threads, writable: bool, exact: bool
+) -> None:
+    search_for = Batcher(service.search, 0, thread)  # A search may have to wait for a change.
 
     def index(to_write: bool) -> Index:
         if service.index is None:
@@ -184,10 +188,11 @@ def _add_index(router: APIRouter, service: Service, writable: bool, exact: bool)
     @router.post("/rows", response_model=forms.Changed)
     async def add_rows(body: forms.RowsRequest) -> Response:
         """Add rows, which replace any with their ids. The answer comes once they are on disk."""
-        return _answer({"ids": await asyncio.to_thread(index(to_write=True).add, body.rows)})
+        ids = await asyncio.wrap_future(thread.submit(index(to_write=True).add, body.rows))
+        return _answer({"ids": ids})
 
     @router.delete("/rows/{id:path}", response_model=forms.Changed)
     async def remove_row(id: str) -> Response:
         """Remove the row with this id."""
-        await asyncio.to_thread(index(to_write=True).remove, id)
+        await asyncio.wrap_future(thread.submit(index(to_write=True).remove, id))
         return _answer({"ids": [id]})
