@@ -182,6 +182,11 @@ def test_any_frame_goes_in_and_comes_out(kind, models):
     assert models["base"].encode(result["text"]).shape == (2, 256)
 
 
+def test_large_ids_beside_blanks_stay_whole():
+    tickets = pd.DataFrame(TICKETS | {"id": [2**60 + 1, 2**60 + 3]})
+    assert npsim.dedupe(tickets).table.to_frame()["duplicate_of"].tolist() == [pd.NA, 2**60 + 1]
+
+
 def test_lists_of_dicts(rows):
     tickets = [{"id": 7, "text": "a bus"}, {"id": 8, "text": "A bus!", "n": 1}]
     assert npsim.dedupe(tickets, kept_only=True).table.to_frame() == [tickets[0] | {"n": None}]

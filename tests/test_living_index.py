@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,7 @@ def test_rows_are_added_replaced_and_removed(faq):
     "rows, message",
     [
         ([{"question": "no id"}], "need ids"),
+        ([FAQ[0], {"id": "b", "team": "sales"}], "row 2 lacks its question"),
         ([FAQ[0], FAQ[0]], "empty or repeated"),
         ([{"id": "a", "team": "words but not the text"}], "no single column is called 'question'"),
         ([{"id": "a", "question": ["a list"]}], "row 1: expected a text"),
@@ -77,6 +79,21 @@ def test_rows_without_ids_get_numbers_that_were_never_used(run, write):
     index = npsim.index("i")
     assert (index.ids, index.texts) == ([1, 3], ["red bus", "green van"])
     assert b"blue car" not in Path("i").read_bytes()
+
+
+def test_names_ids_and_values_match_only_as_people_mean_them(run, write):
+    index = npsim.index([{"id": 1, "text": "one", "price $": 1}], output="i")
+    index.add({"id": 2, "text": "two", "Price $": 5, "price €": 4, "day": datetime(2020, 1, 1)})
+    (hit,) = index.search("two", where={"day": "2020-01-01"})
+    assert (hit.fields["price $"], hit.fields["price €"]) == (5, 4)
+    update = "index", "--update", "i"
+    assert "Replaced: 1." in run(*update, write("new.csv", "id,text\n2.0,three\n")).stderr
+    run(*update, write("none.csv", "id,text\n"))
+    assert index.texts == ["one", "three"]
+    with pytest.raises(npsim.NpsimError, match="empty or repeated ids"):
+        npsim.index([FAQ[0], FAQ[0]]).add(FAQ[0])
+    with pytest.raises(npsim.NpsimError, match="numbers its rows"):
+        npsim.index([{"sku": "A", "text": "x"}]).add({"sku": "A", "text": "y"}, id_column="sku")
 
 
 def test_filters(run, write):

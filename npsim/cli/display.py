@@ -59,7 +59,7 @@ def show_table(
     for name in columns:
         table.add_column(Text(printable(name)), overflow="fold")
     for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
+        table.add_row(*(Text(printable("" if cell is None else str(cell))) for cell in row))
     if title:
         say(title)
     console = Console(width=None if (sys.stderr if err else sys.stdout).isatty() else 10_000)

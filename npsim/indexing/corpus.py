@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from npsim.indexing.header import Header, key_of
+from npsim.indexing.header import Header
 from npsim.indexing.hits import Search
 from npsim.model.model import Model
 from npsim.nn.arrays import Floats, Ints
@@ -22,6 +22,7 @@ from npsim.retrieval.hybrid import Hybrid, WordIndex
 from npsim.retrieval.nearest import Order, scores_every_pair, shortlisted
 from npsim.retrieval.shortlist import COMPRESSED_ROWS, Shortlist
 from npsim.runtime.growing import extended
+from npsim.tables.table import key_of
 from npsim.tables.texts import Records
 
 ALWAYS_SETTLED = 1000  # A corpus of up to so many rows is settled after every change.

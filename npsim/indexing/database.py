@@ -20,11 +20,11 @@ import numpy as np
 
 from npsim.errors import NpsimError, StorageError, UnknownId
 from npsim.indexing.corpus import Corpus
-from npsim.indexing.header import Header, key_of
+from npsim.indexing.header import Header
 from npsim.model.model import Model
 from npsim.nn.inference import Embedded
 from npsim.runtime.files import PathLike, check_writable, replacing
-from npsim.tables.table import plain_value
+from npsim.tables.table import key_of, plain_value
 from npsim.tables.texts import Records
 
 FORMAT = 3
@@ -138,14 +138,15 @@ class Database:
         self._insert(corpus, corpus.places.tolist())
         return self._record(about | {"count": len(corpus)}, corpus.header, [])
 
-    def change(self, about: dict[str, Any], new: Corpus, removed: Sequence[str]) -> None:
-        """Remove some rows by their ids, then add the `new` ones in place of any with their ids."""
+    def change(self, about: dict[str, Any], new: Corpus, removed: Sequence[str]) -> int:
+        """Remove some rows by their ids, and add the `new` ones.  -> how many of these replace"""
         places = list(map(self._delete, removed))
         if None in places:
             raise UnknownId(removed[places.index(None)])
         places += filter(None, map(self._delete, map(key_of, new.records.ids)))
         self._insert(new, [None] * len(new))
         self._record(about | {"count": about["count"] + len(new) - len(places)}, new.header, places)
+        return len(places) - len(removed)
 
     def _delete(self, key: str) -> int | None:
         found = self._first("SELECT place FROM rows WHERE key = ?", _encoded(key))

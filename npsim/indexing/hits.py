@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from npsim.errors import UsageError
-from npsim.indexing.header import Header, key_of
+from npsim.indexing.header import Header
 from npsim.model.model import Model
 from npsim.model.thresholds import check_threshold
-from npsim.tables.table import plain_value
+from npsim.tables.table import key_of, plain_value
 
 RANKINGS = ("both", "meaning", "words")
 

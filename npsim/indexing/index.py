@@ -6,6 +6,7 @@ in memory catch up with it. So a process sees its own changes just as it sees an
 
 import dataclasses
 import itertools
+import logging
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -17,7 +18,7 @@ import numpy as np
 from npsim.errors import UnknownId
 from npsim.indexing import database, stored
 from npsim.indexing.corpus import Corpus
-from npsim.indexing.header import Header, key_of
+from npsim.indexing.header import Header
 from npsim.indexing.hits import Hit, Search, keys_in
 from npsim.model.model import Model
 from npsim.nn.arrays import Floats, Ints
@@ -25,10 +26,12 @@ from npsim.retrieval.nearest import nearest, shortlisted
 from npsim.runtime.files import PathLike, Source
 from npsim.runtime.threads import thread_count
 from npsim.tables.layout import Layout
-from npsim.tables.table import plain_value
+from npsim.tables.table import key_of, plain_value
 from npsim.tables.texts import Records, as_records
 
 CANDIDATES_AT_ONCE = 2_000_000  # This bounds the memory that a large k needs.
+
+log = logging.getLogger("npsim")
 
 
 class Index:
@@ -175,7 +178,9 @@ class Index:
             about = file.about()
             self.model = stored.model_of(path, about, self.model)
             new.header, new.records = Header(**about["header"]).taking(records)
-            file.change(about, new, removed)
+            replaced = file.change(about, new, removed)
+        counts = len(new) - replaced, replaced, len(removed)
+        log.info("Rows added: {:,}. Replaced: {:,}. Removed: {:,}.".format(*counts))
 
     def _change_memory(
         self, new: Corpus, records: Records, removed: list[str], threads: int

@@ -1,7 +1,10 @@
 """What an index's file says of its model, and the files of formats 1 and 2."""
 
+import contextlib
 import dataclasses
 import json
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -54,7 +57,8 @@ def read_earlier_format(path: PathLike, given: Model | None) -> tuple[Corpus, st
         if any(len(column) != len(ids) for column in (*fields.values(), *others.values())):
             raise ValueError("its columns differ in length")
         places = np.arange(1, len(ids) + 1)
-        records = Records(ids, fields, others, None if ids == places.tolist() else "id")
+        has_ids = ids != places.tolist() and ids[:1] != ["row 1"]
+        records = Records(ids, fields, others, "id" if has_ids else None)
         vectors = [tensors[f"vectors.{k}"] for k in range(len(model.members))]
         by_column, width = tensors.get("by_column"), model.ensemble.width
         fits = by_column is None or by_column.shape == (len(ids), width * len(vectors))
@@ -69,10 +73,15 @@ def migrate(path: PathLike, model: Model) -> None:
     """Put a file of the current format in the place of an earlier one, whole or not at all."""
     from filelock import FileLock
 
+    if not os.path.isfile(path):
+        raise StorageError(f"{path}: no such index file.")
+    lock = Path(f"{path}.lock")
     try:
-        with FileLock(f"{path}.lock"):  # Or a second process might undo the first one's change.
+        with FileLock(lock):  # Or a second process might undo the first one's change.
             if not database.is_database(path):
                 corpus, rank = read_earlier_format(path, model)
                 database.create(path, corpus, about(corpus.model, rank))
     except OSError as error:
         raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
+    with contextlib.suppress(OSError):  # On Windows it stays while another process waits for it.
+        lock.unlink()

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
+from npsim.text.inputs import as_text
+
 MOST_BYTES = 8 * 2**20
 MOST_TEXTS = 2048
 MOST_CHARACTERS = 100_000
@@ -137,6 +139,8 @@ class RowsRequest(Own):
 
     @model_validator(mode="after")
     def _within_limits(self) -> "RowsRequest":
+        if not all(any(map(as_text, row.values())) for row in self.rows):
+            raise ValueError("a row is empty")
         if len({name for row in self.rows for name in row}) > MOST_FIELDS:
             raise ValueError(f"rows may have at most {MOST_FIELDS} columns")
         cells = (cell for row in self.rows for cell in row.values() if isinstance(cell, str))

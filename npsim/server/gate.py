@@ -90,7 +90,8 @@ def refusal(request: Any, error: Exception) -> JSONResponse:
         log.error(str(error))
         return _problem(503, "The index cannot be used. The server's log says why.")
     if isinstance(error, NpsimError | ClientDisconnect):
-        return _problem(404 if isinstance(error, UnknownId) else 400, str(error))
+        cause = str(error).partition(". Pass ")[0]  # The advice would name a keyword of Python's.
+        return _problem(404 if isinstance(error, UnknownId) else 400, cause)
     place = traceback.extract_tb(error.__traceback__)[-1]
     log.error(f"A request failed with {type(error).__name__} at {place.filename}:{place.lineno}.")
     return _problem(500, "The server failed. Its log says where.")

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import logging
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 from npsim.errors import NpsimError, missing_extra
 from npsim.tables.contents import MAX_LINE, Contents, check_size
 from npsim.tables.table import Row, RowSource, Table, Typed
+
+log = logging.getLogger("npsim")
 
 
 def sheet_rows(contents: Contents, wanted: str | None) -> RowSource:
@@ -130,7 +133,12 @@ def json_table(name: str, lines: Callable[[], Iterator[str]], whole: bool) -> Ta
             yield number, value if isinstance(value, dict) else {"text": value}
 
     def rows() -> Iterator[Row]:
-        return ((number, [record.get(key) for key in columns]) for number, record in records())
+        known = set(columns)
+        for number, record in records():
+            if not record.keys() <= known:  # It has come through a pipe, after the first lines.
+                log.info(f"{name}, line {number}: keys that no earlier line had are left out.")
+                known.update(record)
+            yield number, [record.get(key) for key in columns]
 
     columns = list({key: None for _, record in records() for key in record})
     if not columns:

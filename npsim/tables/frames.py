@@ -55,13 +55,24 @@ def as_frame(columns: Sequence[str], rows: list[list[Any]], like: Any, kind: str
     import narwhals
 
     backend: Any = kind or like.implementation
-    cells = {name: _of_one_type([row[k] for row in rows]) for k, name in enumerate(names)}
-    if kind is None and len(like) == len(rows):
-        # The input's own columns keep their types, and pandas keeps its index.
-        added = names[len(like.columns) :]
-        series = (narwhals.new_series(name, cells[name], backend=backend) for name in added)
+    keeps_rows = kind is None and len(like) == len(rows)
+    first = len(like.columns) if keeps_rows else 0
+    series = [
+        _series(names[k], [row[k] for row in rows], backend) for k in range(first, len(names))
+    ]
+    if keeps_rows:  # The input's own columns keep their types, and pandas keeps its index.
         return like.with_columns(*series).to_native()
-    return narwhals.from_dict(cells, backend=backend).to_native()
+    return narwhals.from_dict({each.name: each for each in series}, backend=backend).to_native()
+
+
+def _series(name: str, cells: list[Any], backend: Any) -> Any:
+    import narwhals
+
+    values: Any = _of_one_type(cells)
+    library = narwhals.Implementation.from_backend(backend)
+    if library.is_pandas_like() and set(map(type, values)) == {int, type(None)}:
+        values = library.to_native_namespace().array(values)  # Or it would round them to floats.
+    return narwhals.new_series(name, values, backend=backend)
 
 
 def _of_one_type(cells: list[Any]) -> list[Any]:

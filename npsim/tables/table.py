@@ -30,6 +30,17 @@ def plain_value(cell: Any) -> Any:
     return cell.value if type(cell) is Typed else cell
 
 
+def key_of(cell: Any) -> str:
+    """Ids, and the values of a filter, are compared as text, whichever program wrote them.
+
+    So 7, "7" and "7.0" are one. So are True and "TRUE", and a date and its midnight.
+    """
+    text = as_text(plain_value(cell)).strip().removesuffix(" 00:00:00")
+    if text.endswith(".0") and text[:-2].lstrip("-").isdecimal():
+        return text[:-2]
+    return text.lower() if text in ("True", "TRUE", "False", "FALSE") else text
+
+
 def is_filled(row: Row) -> bool:
     return any(map(str.strip, map(as_text, row[1])))
 

@@ -13,7 +13,7 @@ from npsim.tables.columns import Columns
 from npsim.tables.layout import Layout
 from npsim.tables.output import with_added
 from npsim.tables.reader import is_table, read_table
-from npsim.tables.table import Row, Table, is_filled, plain_value
+from npsim.tables.table import Row, Table, is_filled, key_of, plain_value
 from npsim.text.inputs import as_text, as_texts
 from npsim.text.limits import MAX_CHARACTERS
 
@@ -179,7 +179,7 @@ def row_ids(table: Table, rows: Iterable[Row], column: int | None, layout: Layou
     ids, seen, name = [], set(), table.columns[column]
     problem = ""
     for number, cells in rows:
-        key = as_text(cells[column]).strip()
+        key = key_of(cells[column])
         if not problem and (not key or key in seen) and is_filled((number, cells)):
             problem = f"{table.place(number)}: the {name} {key!r} is empty or repeated"
         seen.add(key)
