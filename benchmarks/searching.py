@@ -25,7 +25,7 @@ def scifact(is_dev):
 
     for rank in RANKINGS:
         found = index.search([claim["claim"] for claim in claims], rank=rank)
-        yield np.mean(list(map(ndcg, found, claims)))
+        yield np.mean(list(map(ndcg, found, claims, strict=True)))
 
 
 def hadoop(is_dev):

@@ -31,7 +31,9 @@ def test_its_steps_equal_the_real_trainer_s(clip):
 
     start, adam = real_weights(), plain_trainer.Adam(real_weights())
     arrays = [table[list(text)] for text in TEXTS]
-    batch = list(map(plain_trainer.Pair, arrays[0::2], arrays[1::2], examples.targets.tolist()))
+    batch = list(
+        map(plain_trainer.Pair, arrays[0::2], arrays[1::2], examples.targets.tolist(), strict=True)
+    )
     for _ in range(20):
         loss = stepper.step(examples, None, plain_trainer.LEARNING_RATE, 0, clip)
         assert plain_trainer.train_step(batch, adam, clip) == pytest.approx(loss, abs=1e-9)

@@ -1,6 +1,5 @@
 """The errors that npsim raises for what a user can mend."""
 
-import importlib.util
 import re
 from collections.abc import Callable
 from typing import Any
@@ -69,12 +68,3 @@ def missing_extra(extra: str, purpose: str) -> NpsimError:
     return NpsimError(
         f'{purpose} needs the {extra} extra. In the checkout: pip install ".[{extra}]"'
     )
-
-
-def require_gensim(purpose: str) -> None:
-    """gensim comes with npsim only on the platforms for which it has a wheel."""
-    if importlib.util.find_spec("gensim") is None:
-        raise NpsimError(
-            f"{purpose} needs gensim: pip install gensim (here that may need a C compiler). "
-            "Vectors in a text file need nothing more."
-        )

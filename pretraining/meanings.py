@@ -22,7 +22,7 @@ class Meanings(NamedTuple):
     vectors: Floats  # The teacher's vector and the mean's stand side by side, with length 1.
     negations: Ints
 
-    def extended(self, texts: list[str], vectors: Floats, negations: Ints) -> "Meanings":
+    def extended(self, texts: list[str], vectors: Floats, negations: Ints) -> Meanings:
         all_vectors = np.vstack([self.vectors, vectors])
         return Meanings(self.texts + texts, all_vectors, np.append(self.negations, negations))
 

@@ -29,7 +29,7 @@ import sys, npsim.cli
 npsim.cli.main(["train", "--help"], standalone_mode=False)
 print(*sys.modules)
 """
-    assert {"click", "numba", "gensim", "numpy"} & set(python(program).stdout.split()) == {"click"}
+    assert {"click", "numba", "numpy"} & set(python(program).stdout.split()) == {"click"}
 
 
 @pytest.mark.parametrize("command", main.commands)

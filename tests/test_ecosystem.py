@@ -243,6 +243,7 @@ def test_only_an_address_on_the_hub_is_downloaded(models, here):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         settings = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_OFFLINE": "0"}
+        settings["HF_HUB_ETAG_TIMEOUT"] = "10"
         env = os.environ | settings | {"HF_HOME": str(here), "HF_HUB_CACHE": str(here)}
 
         def score(model):
@@ -250,7 +251,8 @@ def test_only_an_address_on_the_hub_is_downloaded(models, here):
             return subprocess.run(command, env=env, capture_output=True, text=True)
 
         assert "no such model file" in score("owner/name").stderr and not asked
-        assert score("hf://owner/name").stdout == f"{models['char'].score('a cat', 'a dog'):.4f}\n"
+        found = score("hf://owner/name")
+        assert found.stdout == f"{models['char'].score('a cat', 'a dog'):.4f}\n", found.stderr
         assert "Downloading hf://owner/other failed" in score("hf://owner/other").stderr
         hub.shutdown()
 

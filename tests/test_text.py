@@ -3,11 +3,10 @@
 import gzip
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
-from gensim.models import FastText, KeyedVectors
-from gensim.models.fasttext import save_facebook_model
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
@@ -18,6 +17,7 @@ from npsim.model.builtin import untrained
 from npsim.model.file import save_model
 from npsim.text.lexicons import retrofit, swap_synonym, wordnet_synonyms
 from npsim.text.unicode import CURRENT
+from npsim.text.vector_files import read_vectors
 from npsim.text.vectors import coverage, default_vectors, load_vectors
 from npsim.text.words import MARKS, words_of
 
@@ -88,9 +88,11 @@ def test_special_tokens_stay_text_and_numbers_stay_whole():
 )
 def test_every_layout_gives_the_same_vectors(form, write):
     if form in ("w2v.bin", "w2v.gz"):
-        keyed = KeyedVectors(2)
-        keyed.add_vectors(list(WORDS), np.float32(list(WORDS.values())))
-        keyed.save_word2vec_format(form, binary=True)
+        rows = (
+            f"{word} ".encode() + np.float32(values).tobytes() for word, values in WORDS.items()
+        )
+        content = b"6 2\n" + (b"\n" if form == "w2v.bin" else b"").join(rows)
+        write(form, content if form == "w2v.bin" else gzip.compress(content))
     else:
         forms = {
             "w2v.vec": f"6 2\n{GLOVE}",
@@ -102,20 +104,20 @@ def test_every_layout_gives_the_same_vectors(form, write):
     assert {word: vector(vectors, word)[0] for word in WORDS} == WORDS
 
 
-def test_fasttext_s_own_binary(here):
-    trained = FastText([["cat", "dog"]] * 5, vector_size=4, min_count=1, bucket=50, epochs=1)
-    save_facebook_model(trained, "ft.bin")
-    (here / "ft.bin.gz").write_bytes(gzip.compress((here / "ft.bin").read_bytes()))
-    for name in ("ft.bin", "ft.bin.gz"):
-        np.testing.assert_allclose(
-            vector(load_vectors(name), "cat")[0], trained.wv["cat"], atol=1e-6
-        )
+def test_fasttext_s_own_binary(write):
+    """gensim 4.4 wrote this file, and gave these vectors."""
+    stored = Path(__file__).with_name("vectors") / "fasttext.bin"
+    for path in (stored, write("ft.bin.gz", gzip.compress(stored.read_bytes()))):
+        rows = read_vectors(Path(path), set(), 10)
+        for word, expected in json.loads(stored.with_suffix(".json").read_text()).items():
+            np.testing.assert_allclose(rows[word], expected, atol=1e-6)
+    with pytest.raises(npsim.NpsimError, match="cut short"):
+        load_vectors(write("cut.bin", stored.read_bytes()[:500]))
 
 
-def test_a_gensim_name_is_fetched_by_gensim_and_a_typo_is_not(write, monkeypatch):
+def test_a_gensim_name_is_fetched_and_a_typo_is_not(write, monkeypatch):
     monkeypatch.setattr(
-        "gensim.downloader.load",
-        lambda name, return_path: write("got.gz", gzip.compress(GLOVE.encode())),
+        "pooch.retrieve", lambda *asked: write("got.gz", gzip.compress(GLOVE.encode()))
     )
     assert vector(load_vectors("glove-twitter-25"), "cat") == [[1, 0]]
     for typo in ("glove.txt", "data/glove.txt", "./vectors"):

@@ -24,11 +24,11 @@ class Model(LikeSentenceTransformers):
     """Get one from `npsim.train` or `npsim.load`. It never changes, so threads can share it."""
 
     @classmethod
-    def of(cls, model: core.Model) -> "Model":
+    def of(cls, model: core.Model) -> Model:
         return cls(*model.fields())
 
     @property
-    def settings(self) -> "TrainConfig":
+    def settings(self) -> TrainConfig:
         """The settings that it was trained with."""
         from npsim.training.config import recalled
 
@@ -38,7 +38,7 @@ class Model(LikeSentenceTransformers):
         """Write one safetensors file, which needs no other."""
         save_model(self, path)
 
-    def index(self, corpus: Source, **options: Any) -> "Index":
+    def index(self, corpus: Source, **options: Any) -> Index:
         """See `npsim.index`."""
         from npsim.jobs.search import index
 
@@ -46,13 +46,13 @@ class Model(LikeSentenceTransformers):
 
     def search(
         self, queries: Source, corpus: Source, k: int = 10, **options: Any
-    ) -> "list[Hit] | list[list[Hit]]":
+    ) -> list[Hit] | list[list[Hit]]:
         """See `npsim.search`."""
         from npsim.jobs.search import search
 
         return search(queries, corpus, self, k, **options)
 
-    def dedupe(self, texts: Source, **options: Any) -> "Duplicates":
+    def dedupe(self, texts: Source, **options: Any) -> Duplicates:
         """See `npsim.dedupe`."""
         from npsim.jobs.dedupe import dedupe
 
@@ -67,7 +67,7 @@ class Model(LikeSentenceTransformers):
         found = [each.category for each in verdicts(self, as_texts(texts), threshold, threads)]
         return found[0] if isinstance(texts, str) else found
 
-    def explain(self, a: str, b: str) -> "Explanation":
+    def explain(self, a: str, b: str) -> Explanation:
         """See `npsim.explain`."""
         from npsim.inspection.explanation import explain
 

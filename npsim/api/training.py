@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 from npsim.api.model import Model
 from npsim.errors import Interrupted
@@ -10,12 +9,8 @@ from npsim.training import distill as distilling
 from npsim.training import train as training
 from npsim.training import tune as tuning
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-Public = TypeVar("Public")
 
-
-def _fronted(
+def _fronted[**Arguments, Result, Public](
     function: Callable[Arguments, Result], convert: Callable[[Result], Public]
 ) -> Callable[Arguments, Public]:
     @functools.wraps(function)

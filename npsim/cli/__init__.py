@@ -40,7 +40,7 @@ class _Termination:
 
     status = 130
 
-    def __enter__(self) -> "_Termination":
+    def __enter__(self) -> _Termination:
         self.is_main = threading.current_thread() is threading.main_thread()
         if self.is_main:
             self.handler = signal.signal(signal.SIGTERM, self._stop)

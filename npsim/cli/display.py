@@ -68,7 +68,7 @@ def show_table(
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()), err=err)
 
 
-def show_results(results: "Results", output: str | None, as_json: bool) -> None:
+def show_results(results: Results, output: str | None, as_json: bool) -> None:
     """Say where a table went, or print it: tab-separated, or as JSON."""
     from npsim.tables.output import write_text
 

@@ -63,7 +63,7 @@ def cluster(file: str, output: str | None, as_json: bool, **more: Any) -> None:
         show_saved(more["report"], False)
 
 
-def show_categories(result: "CategoryEvaluation") -> None:
+def show_categories(result: CategoryEvaluation) -> None:
     measures = [
         ["accuracy", result.accuracy],
         ["macro F1", result.macro_f1],

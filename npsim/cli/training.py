@@ -84,7 +84,7 @@ def distill(texts: str, output: str | None, as_json: bool, **settings: Any) -> N
     say(f"Saved {model.saved_to}")
 
 
-def _thresholds(model: "npsim.Model") -> dict[str, float]:
+def _thresholds(model: npsim.Model) -> dict[str, float]:
     dedupe, _ = model.thresholds.dedupe(model.thresholds.precision)
     return {"match": model.thresholds.match, "dedupe": dedupe}
 

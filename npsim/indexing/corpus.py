@@ -39,10 +39,10 @@ class Corpus:
     shortlist: Shortlist | None = None
     gaps: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # These rise too.
     changes: int = 0  # So many rows have come or gone since it was settled.
-    _values: dict[int, "_Values"] = field(default_factory=dict)
+    _values: dict[int, _Values] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, records: Records, model: Model, threads: int | None = None) -> "Corpus":
+    def of(cls, records: Records, model: Model, threads: int | None = None) -> Corpus:
         embedded = model.embed(records.texts, threads)
         by_column = column_means(records, model, threads) if len(records.columns) > 1 else None
         places = np.arange(1, len(records) + 1)
@@ -73,7 +73,7 @@ class Corpus:
     def _filled_slots(self) -> Ints:
         return np.delete(np.arange(len(self.records)), self.gaps)
 
-    def append(self, new: "Corpus", threads: int) -> None:
+    def append(self, new: Corpus, threads: int) -> None:
         """`new` has all the columns of this corpus, and none of its ids."""
         slots = np.arange(len(new)) + len(self.records)
         if not self.changes:  # A caller may hold the lists.
@@ -114,7 +114,7 @@ class Corpus:
         """Settling costs as much as the corpus is large, so it waits until a tenth has changed."""
         return self.changes > max(len(self) - ALWAYS_SETTLED, 0) // 10
 
-    def settled(self) -> "Corpus":
+    def settled(self) -> Corpus:
         """The corpus that its rows would make afresh."""
         if not self.changes:
             return self

@@ -66,11 +66,11 @@ def is_database(path: PathLike) -> bool:
 
 def _connect(path: PathLike, mode: str) -> sqlite3.Connection:
     address = f"{Path(path).absolute().as_uri()}?mode={mode}"
-    return sqlite3.connect(address, WAIT_SECONDS, isolation_level=None, uri=True)
+    return sqlite3.connect(address, timeout=WAIT_SECONDS, isolation_level=None, uri=True)
 
 
 @contextlib.contextmanager
-def transaction(path: PathLike, writes: bool = False, is_new: bool = False) -> Iterator["Database"]:
+def transaction(path: PathLike, writes: bool = False, is_new: bool = False) -> Iterator[Database]:
     """Commit if the block succeeds. Whatever it finds wrong with the contents is damage."""
     try:
         with contextlib.closing(_connect(path, "rwc" if is_new else "rw")) as connection:
@@ -196,7 +196,7 @@ class Database:
         found = self.connection.execute(query, [place])
         while block := found.fetchmany(BLOCK):
             block_places, cells, vectors, checksums = zip(*block, strict=True)
-            if tuple(map(zlib.crc32, vectors, map(zlib.crc32, cells))) != checksums:
+            if tuple(map(zlib.crc32, vectors, map(zlib.crc32, cells), strict=True)) != checksums:
                 raise ValueError("a row's checksum does not match")
             joined = np.frombuffer(b"".join(vectors), "<f4").reshape(len(block), sum(widths))
             for part, values in zip(parts, np.hsplit(joined, np.cumsum(widths)), strict=False):

@@ -32,7 +32,7 @@ class Header:
     lost_ids: bool = False  # Its file's ids were empty or repeated, so its rows are `row 1` and on.
 
     @classmethod
-    def of(cls, records: Records) -> "Header":
+    def of(cls, records: Records) -> Header:
         names = list(records.text_fields), list(records.other_fields)
         lost_ids = records.id_name is None and list(records.ids[:1]) == ["row 1"]
         return cls(records.id_name, *names, _highest_number(records.ids), lost_ids=lost_ids)
@@ -96,7 +96,7 @@ class Header:
         is_carried = _loosely(wanted) in map(_loosely, self.others) and self.id is None
         return wanted if columns.has([wanted]) and not is_carried else None
 
-    def taking(self, new: Records) -> tuple["Header", Records]:
+    def taking(self, new: Records) -> tuple[Header, Records]:
         """The header with any new columns, and the rows with all its columns and with ids."""
         if not new:
             nothing: Any = ({name: [] for name in names} for names in (self.text, self.others))

@@ -47,7 +47,7 @@ class Index:
         self._lock = threading.RLock()
 
     @classmethod
-    def open(cls, path: PathLike, model: Model | None) -> "Index":
+    def open(cls, path: PathLike, model: Model | None) -> Index:
         if database.is_database(path):
             with database.transaction(path) as file:
                 about = file.about()

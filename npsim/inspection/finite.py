@@ -81,7 +81,7 @@ def check_gradients(
     y = np.asarray(forward(values))
     if y.dtype != np.float64:
         raise UsageError(f"forward must return float64 for float64 input, not {y.dtype}.")
-    dy = np.random.default_rng(seed).normal(size=y.shape) if y.ndim else np.array(1.0)
+    dy = np.array(np.random.default_rng(seed).normal(size=y.shape) if y.ndim else 1.0)
     claimed = {name: np.array(grad, float) for name, grad in backward(values, dy.copy()).items()}
     for name, value in values.items():
         if name not in claimed or claimed[name].shape != value.shape:

@@ -121,7 +121,7 @@ class _ThemeFinder:
         self.vectors = column_means(own, model, threads)
         self.points = smoothed(self.vectors, wanted, threads)
         self.labels = find_themes(self.vectors, self.points, wanted).astype(np.int64)
-        sums = gather_backward(self.vectors, self.labels, self.labels.max() + 1)
+        sums = gather_backward(self.vectors, self.labels, int(self.labels.max()) + 1)
         self.centres, _ = unit_forward(sums)
 
     def nearest_themes(self, rows: Ints) -> Ints:

@@ -124,7 +124,7 @@ class _Side(NamedTuple):
     ids: Sequence[Any]
 
     @classmethod
-    def of(cls, source: TextSource) -> "_Side":
+    def of(cls, source: TextSource) -> _Side:
         texts = list(source.texts())
         return cls(texts, source.ids(len(texts)))
 

@@ -61,7 +61,9 @@ class LinkedTables:
             )
         columns = self._saved_columns(saved) if saved else self._given(column)
         named = [[each.left for each in columns], [each.right for each in columns]]
-        records = list(map(_records, self.tables, saved["fields"] if saved else named))
+        records = list(
+            map(_records, self.tables, saved["fields"] if saved else named, strict=False)
+        )
         rows = Rows(records[0], None if right is None else records[1], threads)
         has_names = self.left.table.has_header and self.right.table.has_header
         columns = columns or paired_columns(rows, by_name=has_names)

@@ -55,7 +55,7 @@ class Field:
     def forget_grams(self) -> None:
         self._grams = None
 
-    def as_words(self) -> "Field":
+    def as_words(self) -> Field:
         """Amounts or dates that share digits are not alike, so each becomes a word of its own."""
         if self.kind == "amount":
             numbers = np.array(list(map(amount_of, self.values)))

@@ -62,8 +62,8 @@ def best_trial(filled: Floats, loses: Floats, y: Floats, guess: Rule) -> tuple[T
             w = fit(x[seen], y[seen], prior)
             scores[held] += filled[held] @ _shares(w, guess) / REPEATS
             says_yes = x[held] @ w > 0
-            accepted += says_yes.sum()
-            hits += (says_yes & y[held]).sum()
+            accepted += int(says_yes.sum())
+            hits += int((says_yes & y[held]).sum())
         f1 = 2 * hits / max(accepted + REPEATS * y.sum(), 1)
         return Trial(name, _shares(fit(x, y, prior), guess), float(f1), scores)
 

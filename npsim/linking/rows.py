@@ -130,7 +130,9 @@ class Rows:
             return max(found) if found else 0
 
         shared = np.full(len(a), np.nan, np.float32)
-        shared[both] = np.fromiter(map(longest, a[both].tolist(), b[both].tolist()), float)
+        shared[both] = np.fromiter(
+            map(longest, a[both].tolist(), b[both].tolist(), strict=True), float
+        )
         return (shared / CONVINCING_CODE).clip(max=1)
 
     def candidates(self, asking: Ints, among: Side, count: int) -> tuple[Ints, Ints]:

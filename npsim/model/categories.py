@@ -43,7 +43,7 @@ class Categories(NamedTuple):
         fits = is_filled & (cosines.max(axis=1) >= self.nearest_miss)
         return Guesses(cosines.argmax(axis=1), probability * is_filled, fits)
 
-    def calibrated(self, cosines: Floats, right: Ints) -> "Categories":
+    def calibrated(self, cosines: Floats, right: Ints) -> Categories:
         """The cosines are those of texts that training had not seen."""
         hits = cosines.max(axis=1)[cosines.argmax(axis=1) == right]
         if len(hits) < FEWEST_TO_CALIBRATE:

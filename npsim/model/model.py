@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from npsim.text.vectors import Vectors, coverage
 CHUNK = 8192  # A thread tokenises at most this many texts at a time.
 THREAD_TEXTS = 1500  # Fewer texts than this do not repay a thread.
 
-Result = TypeVar("Result")
 Seed = int | tuple[int, ...]
 
 
@@ -49,12 +48,12 @@ class Trained(NamedTuple):
         table[tuned] = self.values[self.rows.searchsorted(rows[tuned])]
         return table
 
-    def updated(self, network: Network, rows: Ints, values: Floats) -> "Trained":
+    def updated(self, network: Network, rows: Ints, values: Floats) -> Trained:
         """This member after more training, which has changed these rows."""
         all_rows, first = np.unique(np.concatenate([rows, self.rows]), return_index=True)
         return Trained(network, all_rows, np.concatenate([values, self.values])[first])
 
-    def with_head(self, spec: ModelSpec, vectors: Vectors, seed: Seed) -> "Trained":
+    def with_head(self, spec: ModelSpec, vectors: Vectors, seed: Seed) -> Trained:
         """A copy of this member's encoder, under a new head unless `spec` names its own."""
         network = Trained.fresh(spec, vectors, seed).network
         network.encoder.load_values(self.network.encoder.named_values())
@@ -63,7 +62,7 @@ class Trained(NamedTuple):
         return self._replace(network=network)
 
     @staticmethod
-    def fresh(spec: ModelSpec, vectors: Vectors, seed: Seed = 0) -> "Trained":
+    def fresh(spec: ModelSpec, vectors: Vectors, seed: Seed = 0) -> Trained:
         D = vectors.table.shape[1]
         network = Network(D, spec, np.random.default_rng(seed))
         return Trained(network, np.zeros(0, np.int64), np.zeros((0, D), np.float32))
@@ -210,7 +209,7 @@ def side_by_side(vectors: list[Floats]) -> Floats:
     return vectors[0] if len(vectors) == 1 else np.hstack(vectors) / len(vectors) ** 0.5
 
 
-def _in_threads(
+def _in_threads[Result](
     work: Callable[[int, int], Result], count: int, threads: int | None, texts_each: int = 1
 ) -> list[Result]:
     """`work(first, last)` on equal spans of `count` items, as many for each thread."""

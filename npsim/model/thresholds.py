@@ -46,7 +46,7 @@ def check_threshold(threshold: Any) -> float:
     try:
         if 0 <= float(threshold) <= 1:
             return float(threshold)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise UsageError(f"threshold must be a score from 0 to 1, not {threshold!r}.")
 

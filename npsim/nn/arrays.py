@@ -29,19 +29,19 @@ class Ragged:
     def lengths(self) -> Ints:
         return self.starts[1:] - self.starts[:-1]
 
-    def take(self, runs: Ints) -> "Ragged":
+    def take(self, runs: Ints) -> Ragged:
         return Ragged(*_take_runs(self.values, self.starts, runs))
 
-    def cut(self, first: int, last: int) -> "Ragged":
+    def cut(self, first: int, last: int) -> Ragged:
         starts = self.starts[first : last + 1]
         return Ragged(self.values[starts[0] : starts[-1]], starts - starts[0])
 
-    def extended(self, more: "Ragged") -> "Ragged":
+    def extended(self, more: Ragged) -> Ragged:
         starts = extended(self.starts, more.starts[1:] + len(self.values))
         return Ragged(extended(self.values, more.values), starts)
 
     @staticmethod
-    def join(parts: list["Ragged"]) -> "Ragged":
+    def join(parts: list[Ragged]) -> Ragged:
         lengths = np.concatenate([[0], *(part.lengths for part in parts)])
         return Ragged(np.concatenate([part.values for part in parts]), lengths.cumsum())
 
@@ -59,15 +59,15 @@ class Texts:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def take(self, texts: Ints) -> "Texts":
+    def take(self, texts: Ints) -> Texts:
         letters = self.letters and self.letters.take(texts)
         return Texts(self.tokens.take(texts), self.keys[texts], letters)
 
-    def cut(self, first: int, last: int) -> "Texts":
+    def cut(self, first: int, last: int) -> Texts:
         letters = self.letters and self.letters.cut(first, last)
         return Texts(self.tokens.cut(first, last), self.keys[first:last], letters)
 
-    def extended(self, more: "Texts") -> "Texts":
+    def extended(self, more: Texts) -> Texts:
         letters = self.letters.extended(more.letters) if self.letters and more.letters else None
         keys = extended(self.keys, more.keys)
         return Texts(
@@ -75,7 +75,7 @@ class Texts:
         )
 
     @staticmethod
-    def join(parts: list["Texts"]) -> "Texts":
+    def join(parts: list[Texts]) -> Texts:
         if len(parts) == 1:
             return parts[0]
         letters = [part.letters for part in parts if part.letters]
@@ -105,17 +105,17 @@ class Encoded(NamedTuple):
     sentences: Floats  # (B, K)
     tokens: Any = None  # (N, K), or None where the head does not read them
 
-    def cut(self, texts: slice, tokens: slice) -> "Encoded":
+    def cut(self, texts: slice, tokens: slice) -> Encoded:
         return Encoded(self.sentences[texts], self.tokens[tokens])
 
     @staticmethod
-    def join(parts: list["Encoded"]) -> "Encoded":
+    def join(parts: list[Encoded]) -> Encoded:
         if len(parts) == 1:
             return parts[0]
         tokens = None if parts[0].tokens is None else joined([part.tokens for part in parts])
         return Encoded(joined([part.sentences for part in parts]), tokens)
 
-    def split(self, like: list["Encoded"]) -> list["Encoded"]:
+    def split(self, like: list[Encoded]) -> list[Encoded]:
         """Undo `join(like)`."""
         if len(like) == 1:
             return [self]
@@ -123,7 +123,7 @@ class Encoded(NamedTuple):
         if self.tokens is None:
             return list(map(Encoded, sentences))
         tokens = _split_like(self.tokens, [part.tokens for part in like])
-        return list(map(Encoded, sentences, tokens))
+        return list(map(Encoded, sentences, tokens, strict=True))
 
 
 def joined(arrays: list[Floats]) -> Floats:

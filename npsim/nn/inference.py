@@ -28,11 +28,11 @@ class Embedded:
     def __len__(self) -> int:
         return len(self.texts)
 
-    def take(self, rows: Ints) -> "Embedded":
+    def take(self, rows: Ints) -> Embedded:
         return Embedded(self.texts.take(rows), [y.take(rows, axis=0) for y in self.vectors])
 
-    def extended(self, more: "Embedded") -> "Embedded":
-        vectors = list(map(extended, self.vectors, more.vectors))
+    def extended(self, more: Embedded) -> Embedded:
+        vectors = list(map(extended, self.vectors, more.vectors, strict=True))
         return Embedded(self.texts.extended(more.texts), vectors)
 
 

@@ -44,7 +44,7 @@ class ModelSpec:
             kind: type = type(field.default)
             object.__setattr__(self, field.name, kind(value))  # JSON cannot hold a NumPy number.
 
-    def spec(self) -> "ModelSpec":
+    def spec(self) -> ModelSpec:
         """These fields alone, without those that a subclass adds."""
         return ModelSpec(**{name: getattr(self, name) for name in SPEC_FIELDS})
 

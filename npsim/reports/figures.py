@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 FORMATS = (".png", ".svg", ".pdf")
 
 
-def new_figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float) -> Figure:
     try:
         from matplotlib.figure import Figure
     except ImportError as error:
@@ -31,7 +31,7 @@ def check_plot(path: PathLike) -> None:
         raise UsageError(f"{path}: a plot's extension must be one of {', '.join(FORMATS)}.")
 
 
-def render(figure: "Figure", kind: str = "png") -> bytes:
+def render(figure: Figure, kind: str = "png") -> bytes:
     content = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -39,11 +39,11 @@ def render(figure: "Figure", kind: str = "png") -> bytes:
     return content.getvalue()
 
 
-def save_figure(figure: "Figure", path: PathLike) -> None:
+def save_figure(figure: Figure, path: PathLike) -> None:
     write_bytes(path, render(figure, Path(path).suffix[1:].lower()))
 
 
-def bar_chart(groups: list[str], series: dict[str, list[float]], ylabel: str) -> "Figure":
+def bar_chart(groups: list[str], series: dict[str, list[float]], ylabel: str) -> Figure:
     figure = new_figure(10, 4)
     axes, width = figure.subplots(), 0.8 / len(series)
     for k, (name, values) in enumerate(series.items()):

@@ -34,7 +34,7 @@ class Shortlist:
         self._by_key: tuple[Ints, Ints] | None = None
 
     @classmethod
-    def of(cls, ensemble: Ensemble, corpus: Embedded, queries: float, threads: int) -> "Shortlist":
+    def of(cls, ensemble: Ensemble, corpus: Embedded, queries: float, threads: int) -> Shortlist:
         """For each query's best rows, however far away they are."""
         manhattan = ensemble.head.metric == "l1"
         shortlist = cls._empty(corpus, queries, threads, manhattan=manhattan)
@@ -42,7 +42,7 @@ class Shortlist:
         return shortlist
 
     @classmethod
-    def for_near_rows(cls, corpus: Embedded, queries: float, threads: int) -> "Shortlist":
+    def for_near_rows(cls, corpus: Embedded, queries: float, threads: int) -> Shortlist:
         """Shaped for a corpus, but holding none of its rows yet.
 
         A row that is close by one distance is close by any. And a query need scan only the nearest
@@ -59,7 +59,7 @@ class Shortlist:
         threads: int,
         manhattan: bool = False,
         groups: int = 0,
-    ) -> "Shortlist":
+    ) -> Shortlist:
         import faiss
 
         rows, member_width = corpus.vectors[0].shape

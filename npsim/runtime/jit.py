@@ -9,14 +9,12 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, TypeVar, cast, get_origin
+from typing import Any, cast, get_origin
 
 from numba import njit
 from numba.core import event
 
 from npsim.runtime.interrupts import hold_interrupts, interruptible
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 OPTIONS: dict[str, Any] = {
     "nogil": True,  # threads are Python's own: `parallel=True` does not survive a fork
@@ -25,7 +23,7 @@ OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on the first call, once for float32 and once for float64, and keep it on disk."""
     try:
         compiled = njit(cache=True, **OPTIONS)(function)

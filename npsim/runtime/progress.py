@@ -5,14 +5,11 @@ import logging
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 _showing = threading.Lock()  # a bar inside another one stays hidden
 
 
-def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
+def progress[Item](items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
     wanted = logging.getLogger("npsim").isEnabledFor(logging.INFO) and sys.stderr.isatty()
     if not (wanted and _showing.acquire(blocking=False)):
         yield from items

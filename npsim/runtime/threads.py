@@ -7,14 +7,11 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, wait
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from npsim.errors import UsageError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def cores() -> int:
@@ -39,7 +36,9 @@ class Threads(Executor):
         for thread in self.threads:
             thread.start()
 
-    def submit(self, work: Callable[..., Result], /, *given: Any, **named: Any) -> Future[Result]:
+    def submit[Result](
+        self, work: Callable[..., Result], /, *given: Any, **named: Any
+    ) -> Future[Result]:
         future: Future[Result] = Future()
         self.jobs.put((future, functools.partial(work, *given, **named)))
         return future
@@ -56,7 +55,7 @@ class Threads(Executor):
             del job  # An idle thread must not keep the last job's arrays alive.
 
 
-def _run_job(future: Future[Result], work: Callable[[], Result]) -> None:
+def _run_job[Result](future: Future[Result], work: Callable[[], Result]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(work())
@@ -69,7 +68,9 @@ def pool() -> Threads:
     return Threads(cores())
 
 
-def run_all(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+def run_all[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
     """`[work(item) for item in items]` on up to `threads` threads, of which the caller is one."""
     if threads == 1 or len(items) <= 1:
         return [work(item) for item in items]

@@ -138,7 +138,7 @@ class RowsRequest(Own):
     rows: list[dict[str, JsonValue]] = Field(min_length=1, max_length=MOST_TEXTS)
 
     @model_validator(mode="after")
-    def _within_limits(self) -> "RowsRequest":
+    def _within_limits(self) -> RowsRequest:
         if not all(any(map(as_text, row.values())) for row in self.rows):
             raise ValueError("a row is empty")
         if len({name for row in self.rows for name in row}) > MOST_FIELDS:

@@ -8,7 +8,7 @@ import stat
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from npsim.errors import NpsimError
 from npsim.tables.contents import MAX_LINE, SAMPLE_BYTES, Contents
@@ -20,14 +20,12 @@ _WHOLE = re.compile(
     rb"\x1f\x8b|PK\x03|PAR1\x15|\xd0\xcf\x11|\xff\xfe|\xfe\xff|```|\s*(\[\s*(\{|\Z)|\{[^}\n]*\n)"
 )
 
-Item = TypeVar("Item")
-
 
 def is_arriving() -> bool:
     """Whether standard input may have to be waited for."""
     try:
         return not stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 
@@ -66,7 +64,7 @@ class Arriving(Contents):
         self._unended = waiting[end:]
         return bool(block or end)
 
-    def opened(self, read: Callable[[Contents], Item]) -> Item:
+    def opened[Item](self, read: Callable[[Contents], Item]) -> Item:
         """A header by itself cannot be read yet, nor can a row that stops within its quotes."""
         while True:
             try:
@@ -82,7 +80,7 @@ class Arriving(Contents):
         return found
 
 
-def as_they_come(items: Iterator[Item], most: int) -> Iterator[list[Item]]:
+def as_they_come[Item](items: Iterator[Item], most: int) -> Iterator[list[Item]]:
     """Each batch holds the items that are ready, so none waits for a later one."""
     ahead = _Ahead(items, 2 * most)
     while batch := ahead.take(most, None):

@@ -73,7 +73,7 @@ def _number_formats(contents: Contents, title: str) -> dict[tuple[int, int], str
 
     try:
         sheet = openpyxl.load_workbook(contents.open(), read_only=True)[title]
-    except (OSError, KeyError, zipfile.BadZipFile):  # It is a workbook of another kind.
+    except OSError, KeyError, zipfile.BadZipFile:  # It is a workbook of another kind.
         return {}
     sheet.reset_dimensions()
     cells = (cell for row in sheet.iter_rows() for cell in row if cell.value is not None)

@@ -77,7 +77,7 @@ def _refuse_placeholder(values: Any, place: Callable[[int], str]) -> None:
 def check_range(given: Any) -> tuple[float, float]:
     try:
         low, high = map(float, given)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         low = high = math.nan
     if not (low < high and math.isfinite(high - low)):
         raise UsageError(f"label_range must be two numbers, the lower first, not {given!r}.")

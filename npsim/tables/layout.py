@@ -75,7 +75,7 @@ class Layout:
         return {squeezed(name) for name in given if not name.isdigit() and name != "none"}
 
     @classmethod
-    def of(cls, options: dict[str, Any]) -> "Layout":
+    def of(cls, options: dict[str, Any]) -> Layout:
         """From a function's spare keywords, all of which must be fields."""
         rest = dict(options)
         layout = take_layout(rest)

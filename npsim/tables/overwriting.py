@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from npsim.errors import NpsimError, UsageError
 from npsim.runtime.files import check_writable, free_name, is_path
@@ -22,10 +22,8 @@ from npsim.text.inputs import as_text
 
 _LABEL = re.compile("labels?|(is)?duplicate|is(match|same|similar|paraphrase)")
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def writes(
+def writes[Function: Callable[..., Any]](
     *keywords: str, beside: str = "", adds_labels: bool = False
 ) -> Callable[[Function], Function]:
     """Mark a public function, whose `keywords` name files to write. Every other path is an input.

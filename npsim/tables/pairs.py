@@ -48,7 +48,7 @@ class Pairs:
     def same(self) -> NDArray[np.bool_]:
         return self.labels >= SAME
 
-    def take(self, rows: Any) -> "Pairs":
+    def take(self, rows: Any) -> Pairs:
         rows = np.arange(len(self))[rows]
         a, b = [self.a[k] for k in rows], [self.b[k] for k in rows]
         groups = None if self.groups is None else self.groups[rows]

@@ -69,7 +69,7 @@ class Records:
         """Every column: the ids, the texts, and the others."""
         return [self.ids, *self.columns, *self.other_fields.values()]
 
-    def take(self, rows: Any) -> "Records":
+    def take(self, rows: Any) -> Records:
         """A copy of the rows that an array names."""
         chosen = rows.tolist()
 
@@ -79,7 +79,7 @@ class Records:
         ids = list(map(self.ids.__getitem__, chosen))
         return Records(ids, cut(self.text_fields), cut(self.other_fields), self.id_name)
 
-    def extend(self, new: "Records") -> None:
+    def extend(self, new: Records) -> None:
         """`new` has these columns first, and may have more."""
         for name in new.other_fields:
             if name not in self.other_fields:

@@ -137,7 +137,7 @@ def _arrow_array(cells: Sequence[Any], kind: Any) -> Any:
         array = pyarrow.array(values, from_pandas=True)
         if "struct<>" not in str(array.type):  # Parquet has no type for an empty object.
             return array
-    except (pyarrow.ArrowException, OverflowError, UnicodeError):
+    except pyarrow.ArrowException, OverflowError, UnicodeError:
         pass  # The column has values of several types.
     return pyarrow.array([None if value is None else _encodable(value) for value in values])
 

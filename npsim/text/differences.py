@@ -79,7 +79,7 @@ def _landmarks(wording: Wording) -> list[str]:
 
 def _joined(wording: Wording, others: set[str]) -> Wording:
     """Write `log in` as one word if the other text does."""
-    if others.isdisjoint(map(str.__add__, wording.words, wording.words[1:])):
+    if others.isdisjoint(map(str.__add__, wording.words, wording.words[1:], strict=False)):
         return wording
     parts: list[str] = []
     for word in wording.with_pauses:

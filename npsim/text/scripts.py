@@ -32,7 +32,7 @@ class Pieces(NamedTuple):
     foreign: NDArray[np.bool_]  # The token begins a letter of a script that the vectors lack.
 
     @classmethod
-    def of(cls, vocabulary: dict[str, int]) -> "Pieces":
+    def of(cls, vocabulary: dict[str, int]) -> Pieces:
         begins_word, foreign = np.zeros((2, len(vocabulary)), bool)
         reach = np.zeros(len(vocabulary), np.int64)
         begins_word[[row for piece, row in vocabulary.items() if piece[0] == "▁"]] = True

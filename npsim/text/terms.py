@@ -18,7 +18,8 @@ from npsim.text.english import may_be_misspelt, slips
 from npsim.text.unicode import CURRENT
 from npsim.text.words import split
 
-Counts: TypeAlias = sparse.csr_array  # It has a row for each text, and a column for each term.
+# It has a row for each text, and a column for each term. A `type` alias could not be called.
+Counts: TypeAlias = sparse.csr_array  # noqa: UP040
 
 GRAM_BITS = 20  # The column of a run of letters is a hash of so many bits.
 GRAM_SIZES = (3, 4)

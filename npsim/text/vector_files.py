@@ -1,21 +1,18 @@
 """Read word2vec, GloVe and fastText files, plain or compressed."""
 
 import logging
-import shutil
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import smart_open
 
-from npsim.errors import NpsimError, require_gensim
+from npsim.errors import NpsimError
 from npsim.nn.arrays import Floats
 from npsim.runtime.progress import progress
+from npsim.text.binary_vectors import FASTTEXT_MAGIC, Rows, fasttext_rows, word2vec_rows
 
 MAX_BYTES = 32 * 2**30
 MAX_WIDTH = 4096
-FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 
 log = logging.getLogger("npsim")
 
@@ -34,9 +31,9 @@ def read_vectors(path: Path, wanted: set[str], max_words: int) -> dict[str, Floa
                 rows.setdefault(word.decode(), vector)
             except UnicodeDecodeError:
                 unreadable += 1
-    except (NpsimError, MemoryError):
+    except NpsimError, MemoryError:
         raise
-    except Exception as error:  # Each decompressor and each of gensim's readers has its own kinds.
+    except Exception as error:  # Each decompressor has its own kinds.
         reason = str(error) or "it is cut short or damaged"
         raise NpsimError(f"{path} cannot be read as word vectors: {reason}") from error
     if not rows:
@@ -46,7 +43,7 @@ def read_vectors(path: Path, wanted: set[str], max_words: int) -> dict[str, Floa
     return rows
 
 
-def _rows(path: Path, wanted: set[bytes], max_words: int) -> Iterator[tuple[str, bytes, Floats]]:
+def _rows(path: Path, wanted: set[bytes], max_words: int) -> Rows:
     with smart_open.open(path, "rb") as file:
         first, second = file.readline(200_000), file.readline(200_000)
     if first.startswith((b"PK\x03\x04", b"\x80")):
@@ -73,9 +70,7 @@ def _count_numbers(line: bytes) -> int:
     return len(fields)
 
 
-def _text_rows(
-    path: Path, width: int, header: bool, wanted: set[bytes], max_words: int
-) -> Iterator[tuple[str, bytes, Floats]]:
+def _text_rows(path: Path, width: int, header: bool, wanted: set[bytes], max_words: int) -> Rows:
     """Only the rows that are kept are parsed, so millions of others cost seconds."""
     with smart_open.open(path, "rb", buffering=1 << 20) as file:
         if header:
@@ -96,25 +91,8 @@ def _text_rows(
             yield place, word, vector
 
 
-def _binary_rows(
-    path: Path, fasttext: bool, wanted: set[bytes], max_words: int
-) -> Iterator[tuple[str, bytes, Floats]]:
-    require_gensim(f"Reading {path}")
-    from gensim.models import KeyedVectors
-    from gensim.models.fasttext import load_facebook_vectors
-
+def _binary_rows(path: Path, fasttext: bool, wanted: set[bytes], max_words: int) -> Rows:
     log.info(f"Reading {path.name}.")
-    if fasttext:
-        # gensim reads a fastText matrix from the file's descriptor, so it must be unpacked first.
-        with tempfile.TemporaryDirectory() as folder, smart_open.open(path, "rb") as packed:
-            unpacked = path if path.suffix == ".bin" else Path(folder, "vectors.bin")
-            if unpacked != path:
-                with open(unpacked, "wb") as file:
-                    shutil.copyfileobj(packed, file)
-            loaded, encoding = load_facebook_vectors(str(unpacked)), "utf-8"
-    else:  # Latin-1 keeps every byte, so a word cut in mid-character cannot collide with another
-        encoding = "latin-1"
-        loaded = KeyedVectors.load_word2vec_format(str(path), binary=True, encoding=encoding)
-    for count, key in enumerate(loaded.index_to_key):
-        if key is not None and (count < max_words or key.encode(encoding) in wanted):
-            yield f"row {count + 1}", key.encode(encoding), loaded.vectors[count]
+    read = fasttext_rows if fasttext else word2vec_rows
+    with smart_open.open(path, "rb") as file:
+        yield from read(file, lambda row, word: row < max_words or word in wanted)

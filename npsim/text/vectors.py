@@ -1,11 +1,9 @@
 """Vector tables, from the source that `--vectors` names."""
 
-import contextlib
 import functools
 import json
 import os
 import re
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from safetensors.numpy import load_file
 
-from npsim.errors import NpsimError, require_gensim
+from npsim.errors import NpsimError
 from npsim.nn.arrays import Floats
 from npsim.runtime.chunks import chunks
 from npsim.text.hub import HUB, downloading, hub_folder
@@ -32,6 +30,7 @@ MAX_WORDS = 100_000
 CHARACTER_WIDTH = 50
 MOST_UNKNOWN = 0.9  # With more of the words unknown than this, the vectors are the wrong ones.
 WORDLLAMA = Path(__file__).with_name("wordllama")
+GENSIM_DATA = "https://github.com/RaRe-Technologies/gensim-data/releases/download"
 GENSIM_NAME = re.compile(r"(glove|word2vec|fasttext|conceptnet)(-[a-z0-9]+)+")
 
 
@@ -40,7 +39,7 @@ class Vectors(NamedTuple):
     tokenizer: Tokenizer
     table: Floats  # one row a token
 
-    def with_rules(self, rules: int) -> "Vectors":
+    def with_rules(self, rules: int) -> Vectors:
         """The same vectors, read with another version of the text rules."""
         if rules == self.tokenizer.rules:
             return self
@@ -185,8 +184,9 @@ def _model2vec(folder: Path, name: str) -> Vectors:
 
 
 def _download(name: str) -> Path:
-    require_gensim(f"Downloading {name}")
-    import gensim.downloader
+    """It goes where gensim keeps it, so a copy that is there already is used."""
+    import pooch
 
-    with downloading(name), contextlib.redirect_stdout(sys.stderr):  # gensim prints its progress.
-        return Path(gensim.downloader.load(name, return_path=True))
+    folder = Path(os.environ.get("GENSIM_DATA_DIR", "~/gensim-data"), name).expanduser()
+    with downloading(name):
+        return Path(pooch.retrieve(f"{GENSIM_DATA}/{name}/{name}.gz", None, f"{name}.gz", folder))

@@ -68,7 +68,7 @@ class TrainConfig(ModelSpec):
     )
     seed: int = setting(0, "The same seed and threads give the same model.", least=0)
 
-    def make_loss(self, usual: str) -> "Loss":
+    def make_loss(self, usual: str) -> Loss:
         return lookup(LOSSES, usual if self.loss == "auto" else self.loss)(self.margin)
 
     def pace(self, epoch: int, done: float) -> float:

@@ -98,7 +98,7 @@ def checked_vectors(given: Any, count: int, name: str) -> Floats:
         if vectors.dtype == object:  # A pandas column holds each vector as an object.
             vectors = np.array(vectors.tolist(), np.float32)
         is_a_table = vectors.ndim == 2 and vectors.dtype.kind in "fiu" and vectors.shape[1] > 1
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         is_a_table = False
     if not is_a_table:
         raise NpsimError(f"{name} must have a vector in each row, and all of one length.")

@@ -159,7 +159,7 @@ class _Shared(NamedTuple):
     heads: dict[str, Any]
 
     @classmethod
-    def of(cls, options: dict[str, Any]) -> "_Shared":
+    def of(cls, options: dict[str, Any]) -> _Shared:
         paths = {name: options.get(name, "") for name in ("retrofit", "pretrain")}
         files = {
             name: Path(path).read_bytes()
