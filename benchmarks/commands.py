@@ -77,7 +77,7 @@ def large_vectors(rows=2_000_000):
 
 
 def every_command():
-    """Each through the CLI, with all threads and one, and through Python."""
+    """Each through the CLI and through Python."""
     jobs = {
         "train pairs.csv --epochs 2 -o new": "train('pairs.csv', epochs=2, output='new')",
         "tune pairs.csv --epochs 1 --trials 4": "tune('pairs.csv', epochs=1, trials=4)",
@@ -87,6 +87,9 @@ def every_command():
         "index texts.txt -m m -o index": "index('texts.txt', 'm', output='index')",
         "search dog --corpus index -m m": "search('dog', 'index', 'm')",
         "dedupe texts.txt -m m -o out.csv": "dedupe('texts.txt', 'm', output='out.csv')",
+        "match texts.txt -o out.csv": "match('texts.txt', output='out.csv')",
+        "cluster texts.txt -o out.csv": "cluster('texts.txt', output='out.csv')",
+        "classify texts.txt -m teams -o out.csv": "classify('texts.txt', 'teams', output='out.csv')",
     }
     single = {
         "explain cats dogs -m m": "explain('cats', 'dogs', 'm')",
@@ -96,6 +99,8 @@ def every_command():
     }
     with tempfile.TemporaryDirectory() as folder:
         npsim.train("stsb", output=Path(folder, "m"))
+        tickets = Path(__file__).parents[1] / "examples/support/sorted.csv"
+        npsim.train(tickets, output=Path(folder, "teams"))
 
         def both(command, call):
             return ("CLI", cli(folder, command)), (
@@ -103,15 +108,11 @@ def every_command():
                 process("-c", f"import npsim; npsim.{call}", cwd=folder),
             )
 
-        for count in (1000, 100_000):
+        for count in (10_000, 100_000):
             write_texts(folder, "texts.txt", corpora.glosses()[:count])
             write_pairs(folder, "pairs.csv", corpora.glosses()[:count])
             for command, call in jobs.items():
-                show(
-                    f"`{command.split()[0]}`, {count:,} texts",
-                    *both(command, call),
-                    ("1 thread", cli(folder, f"{command} --threads 1")),
-                )
+                show(f"`{command.split()[0]}`, {count:,} texts", *both(command, call))
         for command, call in single.items():
             show(f"`{command.split()[0]}`", *both(command, call))
 
@@ -129,17 +130,11 @@ def scaling():
                     for name, out in (("embed", "out.npy"), ("dedupe", "out.csv"))
                 ),
             )
-        for count in (40_000, 400_000):
+        for count in (20_000, 200_000):
             write_pairs(folder, "pairs.csv", texts[: 2 * count])
             show(
                 f"train, {count:,} pairs",
-                *(
-                    (
-                        f"{epochs} epochs",
-                        cli(folder, f"train pairs.csv --epochs {epochs} --patience 9 -o new"),
-                    )
-                    for epochs in (1, 3)
-                ),
+                ("one epoch", cli(folder, "train pairs.csv --epochs 1 -o new")),
             )
         giant = " ".join(" ".join(texts[:10_000]).split()[:75_000])
         for name, extra in (

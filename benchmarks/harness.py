@@ -1,5 +1,6 @@
 """Time contenders fairly on a noisy machine, and print the result."""
 
+import contextlib
 import gc
 import os
 import subprocess
@@ -8,6 +9,8 @@ import time
 
 import numpy as np
 from threadpoolctl import threadpool_info
+
+from npsim.runtime.threads import cores
 
 
 def race(contenders, rounds=5):
@@ -29,6 +32,16 @@ def race(contenders, rounds=5):
     return best
 
 
+@contextlib.contextmanager
+def busy_cores():
+    spinning = [subprocess.Popen([sys.executable, "-c", "while 1: pass"]) for _ in range(cores())]
+    try:
+        yield
+    finally:
+        for each in spinning:
+            each.kill()
+
+
 def recall(found, exact):
     """The share of hits that score as well as exact search's last."""
     pairs = zip(found, exact, strict=True)
@@ -43,6 +56,8 @@ def report(job, seconds):
     """The ratio is that of the fastest peer to "npsim", which uses its default threads."""
     peers = {name: value for name, value in seconds.items() if not name.startswith("npsim")}
     ratio = f"{min(peers.values()) / seconds['npsim']:.1f}x" if peers else ""
+    if peers and "npsim, 1 thread" in seconds:
+        ratio += f"; {seconds['npsim, 1 thread'] / seconds['npsim']:.1f}x one thread"
     times = ", ".join(f"{name} {shown(value)}" for name, value in seconds.items())
     print(f"| {job} | {ratio} | {times} |", flush=True)
 

@@ -14,7 +14,6 @@ from tokenizers import Tokenizer
 
 import npsim
 from benchmarks import corpora
-from benchmarks.distilling import intents
 from benchmarks.harness import race, report
 from benchmarks.torch_peer import TorchNetwork
 from npsim.model.builtin import untrained
@@ -37,6 +36,7 @@ def inputs():
 def ours(model, texts):
     def emptied():
         model.vectors.tokenizer.clear_cache()
+        model.encode("warm")  # This is as after loading, and the peers get the same.
         return model
 
     model.encode(texts[:2000])
@@ -102,7 +102,7 @@ def paper():
                 peer: (functools.partial(by_length, run, texts, tokenizer), lambda encode: encode())
                 for peer, run in peers.items()
             }
-            report(f"encode, paper, {name}", race(ours(model, texts) | contenders, 3))
+            report(f"encode, paper, {name}", race(ours(model, texts) | contenders, 2))
 
 
 def model2vec(table=None):
@@ -134,7 +134,7 @@ def mean():
             )
             for how, size in (("at once", len(texts)), ("batched", 4096))
         }
-        report(f"encode, untrained mean, {name}", race(ours(npsim.load("mean"), texts) | theirs))
+        report(f"encode, mean, {name}", race(ours(npsim.load("mean"), texts) | theirs))
 
 
 def in_batches(texts, size, peer):
@@ -148,15 +148,13 @@ def in_batches(texts, size, peer):
 
 def against_minilm():
     """MiniLM is another model, so only the speed compares. It is timed on a part, and scaled."""
-    tickets = intents("banking77", "train")[0]
-    models = {"base": npsim.load(), "distilled": npsim.distill(tickets, teacher=minilm(tickets))}
     for name, texts in inputs().items():
-        part = texts[: 100 if "long" in name else 2000]
-        for kind, model in models.items():
-            teacher = {"MiniLM int8": functools.partial(minilm, part)}
-            seconds = race(ours(model, texts) | teacher, 3)
-            seconds["MiniLM int8"] *= len(texts) / len(part)
-            report(f"encode, {kind}, {name}", seconds)
+        part = texts[: 50 if "long" in name else 1000]
+        seconds = race(
+            ours(npsim.load(), texts) | {"MiniLM int8": functools.partial(minilm, part)}, 3
+        )
+        seconds["MiniLM int8"] *= len(texts) / len(part)
+        report(f"encode, base, {name}", seconds)
 
 
 def latency():

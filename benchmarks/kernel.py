@@ -88,22 +88,48 @@ def steps():
     with one_blas_thread:
         for run in ladder.values():
             np.testing.assert_allclose(run(batches[0]), plain(batches[0]), rtol=1e-3, atol=1e-3)
-        square = rng.standard_normal((1000, 1000), np.float32)
         contenders = {
             name: lambda run=run: [run(batch) for batch in batches] for name, run in ladder.items()
         }
-        seconds = race(contenders | {"peak": lambda: square @ square})
-    peak, previous = 2e9 / seconds.pop("peak"), None
-    for name, total in seconds.items():
-        print(
-            f"| {name} | {total / BATCHES * 1e3:.2f} ms | "
-            f"{f'{previous / total:.1f}x' if previous else ''} |"
+        seconds = race(contenders)
+    for (name, total), previous in zip(seconds.items(), [None, *seconds.values()], strict=False):
+        gain = f"{previous / total:.1f}x" if previous else ""
+        print(f"| {name} | {gain} | {total / BATCHES * 1e3:.2f} ms |")
+
+
+def peaks(repeats=50):
+    """Each kernel's matrix products, as a share of what one core does on a large square matrix."""
+    rng = np.random.default_rng(0)
+
+    def random(*shape):
+        return 0.05 * rng.standard_normal(shape, np.float32)
+
+    square, V, D = random(1000, 1000), 230, 150
+    for hidden, texts in ((32, 128), (50, 60), (256, 256)):
+        K, x, dwx = 4 * hidden, random(V, D), random(V, 4 * hidden)
+        layer, U = Linear(random(D, K)), random(hidden, K)
+        packed = pack(rng.integers(V, size=10 * texts), np.arange(texts + 1) * 10, V)
+        wx, saved = layer.forward(x)
+        states = lstm.lstm_forward(wx, U, packed)
+        dh, through_time = np.zeros_like(states.h), 2 * len(packed.row) * hidden * K
+        kernels = {
+            "x W": (functools.partial(layer.forward, x), 2 * V * D * K),
+            "dW and dx": (functools.partial(layer.backward, dwx, saved), 4 * V * D * K),
+            "forward": (functools.partial(lstm.lstm_forward, wx, U, packed), through_time),
+            "backward": (
+                functools.partial(lstm.lstm_backward, dh, states, U, packed, V),
+                2 * through_time,
+            ),
+        }
+        runs = {
+            name: lambda run=run: [run() is None for _ in range(repeats)]
+            for name, (run, _) in kernels.items()
+        }
+        with one_blas_thread:
+            seconds = race(runs | {"peak": lambda: square @ square}, 3)
+        peak = 2e9 / seconds["peak"]
+        shares = (
+            f"{name} {flops * repeats / seconds[name] / peak:.0%}"
+            for name, (_, flops) in kernels.items()
         )
-        previous = total
-    nodes = np.mean([len(pack(batch.values, batch.starts, len(table)).row) for batch in batches])
-    used = np.mean([len(set(batch.values)) for batch in batches])
-    flops = 2 * 4 * H * (3 * nodes * H + 2 * used * np.count_nonzero(mask))
-    print(
-        f"{flops / 1e6:.0f} MFLOP of products a batch: {flops / peak * 1e3:.2f} ms at one core's "
-        f"{peak / 1e9:.0f} GFLOP/s"
-    )
+        print(f"| H={hidden}, {texts} texts | | {', '.join(shares)} of {peak / 1e9:.0f} GFLOP/s |")

@@ -11,7 +11,7 @@ import pandas as pd
 import npsim
 from benchmarks import generated
 from benchmarks.accuracy import row
-from benchmarks.harness import process, race
+from benchmarks.harness import process, race, report
 from benchmarks.no_labels import table
 from npsim.data.downloads import fetch
 
@@ -129,23 +129,29 @@ def at_its_best(scored, truth):
     return best
 
 
-def peers():
+def _ways(**options):
     files, truth = files_and_truth("walmart-amazon")
     frames = [pd.read_csv(file) for file in files]
-    ways = {
-        "npsim": lambda: npsim.match(*frames).pairs,
+    return truth, {
+        "npsim": lambda: npsim.match(*frames, **options).pairs,
         "Splink": lambda: list(splink(*frames)),
         "string_grouper": lambda: list(string_grouper(*frames)),
     }
-    seconds = race(ways, rounds=3)
-    row("Walmart-Amazon", "F1 at its best threshold", "seconds")
-    ways["npsim"] = lambda: npsim.match(*frames, threshold=0).pairs
+
+
+def peers():
+    truth, ways = _ways(threshold=0)
+    row("Walmart-Amazon", "F1 at its best threshold")
     for name, way in ways.items():
-        row(name, f"{at_its_best(way(), truth):.3f}", f"{seconds[name]:.2f}")
+        row(name, f"{at_its_best(way(), truth):.3f}")
+
+
+def timed():
+    report("match, Walmart-Amazon", race(_ways()[1], rounds=3))
+    large()
 
 
 def large():
-    row("rows in each table", "F1", "seconds", "MB")
     for count in (10_000, 100_000):
         *tables, truth = generated.customers(count)
         with tempfile.TemporaryDirectory() as folder:
@@ -155,9 +161,10 @@ def large():
             command = "-m npsim match left.csv right.csv -o out.csv".split()
             seconds, peak = min(process(*command, cwd=folder) for _ in range(2))
             partners = pd.read_csv(Path(folder, "out.csv"))["match_id"].dropna() - 1
-        row(f"{count:,}", f"{f1(partners.items(), truth):.3f}", f"{seconds:.1f}", f"{peak:.0f}")
+        found = f"{seconds:.1f} s, {peak:,.0f} MB, F1 {f1(partners.items(), truth):.3f}"
+        row(f"`match`, two generated tables of {count:,} rows", "", found)
 
 
 if __name__ == "__main__":
-    for job in sys.argv[1:] or ["quality", "peers", "large"]:
+    for job in sys.argv[1:] or ["quality", "peers"]:
         globals()[job]()

@@ -3,13 +3,16 @@
 import functools
 import itertools
 
+import bm25s
 import faiss
 import numpy as np
+import Stemmer
 from semhash import SemHash
 
 import npsim
 from benchmarks import corpora
 from benchmarks.harness import race, recall, report
+from npsim.runtime.threads import cores
 
 
 def search():
@@ -18,7 +21,7 @@ def search():
         texts[:100_000],
         {"glosses": texts[100_000:101_000], "Quora (not tuned on)": corpora.quora()[2].a[:1000]},
     )
-    for name, model in {"untrained": npsim.load("mean"), "default": npsim.train("stsb")}.items():
+    for name, model in {"mean": npsim.load("mean"), "base": npsim.load()}.items():
 
         def flat(model=model):
             peer = faiss.IndexFlatIP(model.ensemble.width)
@@ -29,7 +32,7 @@ def search():
             f"index 100,000 texts, {name}",
             race(
                 {
-                    "npsim": lambda model=model: model.index(corpus),
+                    "npsim": lambda model=model: model.index(corpus).prepare(),
                     "npsim's encode, then FAISS flat": flat,
                 },
                 1,
@@ -37,6 +40,21 @@ def search():
         )
         for source, queries in asked.items():
             _search(f"search, {name}, {source}", model, model.index(corpus), flat(), queries)
+    _by_both(model.index(corpus), flat(), corpus, asked["Quora (not tuned on)"])
+
+
+def _by_both(index, flat, corpus, queries):
+    """The peers each find their best 10, and are not charged for joining the two lists."""
+    options = {"stemmer": Stemmer.Stemmer("english"), "show_progress": False}
+    words, vectors = bm25s.BM25(backend="numba"), index.model.encode(queries)
+    words.index(bm25s.tokenize(corpus, **options), show_progress=False)
+
+    def peers():
+        flat.search(vectors, 10)
+        words.retrieve(bm25s.tokenize(queries, **options), show_progress=False, n_threads=cores())
+
+    contenders = {"npsim": lambda: index.search(queries), "FAISS flat and bm25s": peers}
+    report("search by both, base, Quora", race(contenders))
 
 
 def _search(job, model, index, peer, queries):
@@ -44,7 +62,7 @@ def _search(job, model, index, peer, queries):
     search = functools.partial(index.search, rank="meaning")
     vectors, exact = model.encode(queries), search(queries, exact=True)
     share = recall(search(queries), exact)
-    if not model.is_trained:
+    if not model.has_weights:
         np.testing.assert_allclose(
             peer.search(vectors, 10)[0], [[hit.score for hit in hits] for hits in exact], atol=1e-4
         )
@@ -109,6 +127,7 @@ def dedupe(threshold=0.9):
 
     contenders = {
         "npsim": lambda: model.dedupe(texts, threshold=threshold),
+        "npsim, by default": lambda: npsim.dedupe(texts),
         "npsim, no guard": lambda: model.dedupe(texts, threshold=threshold, guard=False),
         "NumPy": lambda: blocked_numpy(model.encode(texts), threshold),
         "SemHash": lambda: SemHash.from_records(texts, model=SameTable()).self_deduplicate(
@@ -126,6 +145,15 @@ def dedupe(threshold=0.9):
         f"{counts})",
         seconds,
     )
+
+
+def dedupe_documents():
+    model = npsim.train("stsb", preset="best", epochs=1)
+    jobs = {
+        f"npsim, {words:,} words": functools.partial(model.dedupe, corpora.long_texts(words)[:10])
+        for words in (200, 2000)
+    }
+    report(f"dedupe of ten documents, best, {len(model.members)} networks", race(jobs, 3))
 
 
 def dedupe_recall(sampled=10_000):

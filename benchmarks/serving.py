@@ -147,7 +147,7 @@ def load(clients=32, seconds=60):
                 hits = _ask(connection, "POST", "/search", {"query": query, "exact": True})["hits"]
                 expected = afresh.search(query, exact=True)
                 assert [hit["row"]["text"] for hit in hits] == [hit.text for hit in expected]
-            print(f"| {clients} clients | {sum(counts):,} requests, no error | MB: {memory} |")
+            print(f"| {clients} clients | | {sum(counts):,} requests, no error; MB {memory} |")
 
 
 def kills(times=50):
@@ -169,7 +169,7 @@ def kills(times=50):
     assert acknowledged.items() <= dict(zip(index.ids, index.texts, strict=True)).items()
     assert len(index) % 10 == 1, "A request was stored in part."
     print(
-        f"| {times} kills, {cut_short} within a commit | all {len(acknowledged):,} rows are there |"
+        f"| {times} kills, {cut_short} within a commit | | all {len(acknowledged):,} rows are there |"
     )
 
 
@@ -204,10 +204,11 @@ def growth():
             np.mean([hit in best for hits, best in zip(*both, strict=True) for hit in hits])
             for both in zip(_ids(found), _ids(exact), strict=True)
         ]
+        recalls = (f"{name} {share:.1%}" for name, share in zip(filters, shares, strict=True))
         print(
-            f"| {count:,} rows | add {shown(np.mean(adding))}, command {shown(command)}, "
-            f"the next search {shown(np.median(searching))} | filters keeping",
-            *(f"{name}: {share:.1%}" for name, share in zip(filters, shares, strict=True)),
+            f"| an index of {count:,} rows | | add {shown(np.mean(adding))}, by the command "
+            f"{shown(command)}; the next search {shown(np.median(searching))}; recall if a filter "
+            f"keeps {', '.join(recalls)} |",
             flush=True,
         )
 

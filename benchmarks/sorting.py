@@ -2,7 +2,6 @@
 
 import functools
 import sys
-import time
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -14,13 +13,8 @@ from sklearn.svm import LinearSVC
 import npsim
 from benchmarks.accuracy import SEEDS, row, spread
 from benchmarks.distilling import intents
-from benchmarks.harness import race
+from benchmarks.harness import race, report
 from benchmarks.no_labels import MiniLM, table
-
-
-def timed(work, *given, **named):
-    began = time.perf_counter()
-    return work(*given, **named), time.perf_counter() - began
 
 
 def trained(texts, categories, **options):
@@ -36,7 +30,7 @@ def svm(texts, categories):
 def categories():
     for name in ("banking77", "clinc150"):
         (texts, known), (asked, answers) = intents(name, "train"), intents(name, "test")
-        models, seconds = zip(*(timed(trained, texts, known, seed=k) for k in SEEDS), strict=True)
+        models = [trained(texts, known, seed=k) for k in SEEDS]
         always = [np.mean(answers == model.classify(asked, threshold=0)) for model in models]
         usually = [np.mean(answers == model.classify(asked)) for model in models]
         row(
@@ -44,17 +38,12 @@ def categories():
             "npsim",
             spread(always),
             f"with refusals {spread(usually)}",
-            f"{min(seconds):.1f} s",
         )
         if name == "clinc150":
             strays = [each["text"] for each in table(f"intents/{name}/test-out-of-scope.csv")]
             refused = [model.classify(strays).count(None) / len(strays) for model in models]
             row(name, "out-of-scope texts refused", spread(refused))
-        peer, peer_seconds = timed(svm, texts, known)
-        row(name, "TF-IDF and SVM", f"{peer.score(asked, answers):.3f}", f"{peer_seconds:.1f} s")
-        ways = {"npsim": models[0].classify, "SVM": peer.predict}
-        sorting = race({who: functools.partial(way, asked) for who, way in ways.items()})
-        row(name, "npsim sorts faster by", f"{sorting['SVM'] / sorting['npsim']:.1f}x")
+        row(name, "TF-IDF and SVM", f"{svm(texts, known).score(asked, answers):.3f}")
 
 
 def few():
@@ -77,19 +66,39 @@ def few():
         row("banking77, 10 examples a category", name, spread(accuracies))
 
 
+def _ways_to_cluster(texts):
+    return {
+        "npsim": lambda: npsim.cluster(texts, clusters=77).labels,
+        "npsim, any number": lambda: npsim.cluster(texts).labels,
+        "MiniLM and k-means": lambda: KMeans(77, random_state=0).fit_predict(
+            MiniLM().encode(texts)
+        ),
+    }
+
+
 def themes():
     texts, answers = intents("banking77", "test")
-    minilm = MiniLM()
-    ways = {
-        "npsim, 77 themes": lambda: npsim.cluster(texts, clusters=77).labels,
-        "npsim, any number": lambda: npsim.cluster(texts).labels,
-        "MiniLM and k-means": lambda: KMeans(77, random_state=0).fit_predict(minilm.encode(texts)),
-    }
-    seconds = race(ways, rounds=2)
-    for name, way in ways.items():
+    for name, way in _ways_to_cluster(texts).items():
         labels = way()
-        score = normalized_mutual_info_score(answers, labels)
-        row(name, f"{len(set(labels))} themes", f"NMI {score:.3f}", f"{seconds[name]:.2f} s")
+        row(
+            name,
+            f"{len(set(labels))} themes",
+            f"NMI {normalized_mutual_info_score(answers, labels):.3f}",
+        )
+
+
+def timed_jobs():
+    examples, (asked, _), models = intents("banking77", "train"), intents("banking77", "test"), {}
+    training = {
+        "npsim": lambda: models.update(npsim=trained(*examples).classify),
+        "TF-IDF and SVM": lambda: models.update(SVM=svm(*examples).predict),
+    }
+    report("train, Banking77's categories", race(training, 1))
+    report(
+        "classify, 3,080 tickets",
+        race({who: functools.partial(way, asked) for who, way in models.items()}),
+    )
+    report("cluster, 3,080 tickets", race(_ways_to_cluster(asked), 2))
 
 
 if __name__ == "__main__":

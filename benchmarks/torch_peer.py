@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from benchmarks.torch_objectives import squared_error
 from npsim.nn.residual import CORRECTION, INPUT_LENGTH
 
 
@@ -28,7 +29,7 @@ class TorchNetwork(nn.Module):
     Each direction is a padded one-way module, which is several times faster than a packed one.
     """
 
-    def __init__(self, network, table, settings):
+    def __init__(self, network, table, settings, loss=None):
         super().__init__()
         self.settings, self.twins = settings, {}
         self.table = nn.Embedding.from_pretrained(
@@ -46,13 +47,17 @@ class TorchNetwork(nn.Module):
                     self._twin(ours, theirs, order)
                 second_b.requires_grad_(False).zero_()  # npsim has one bias
             self.cells.append(module)
-        for owner, names in (
-            (network.encoder, ("G", "PQ")),
-            (network.head, ("log_a", "log_excess")),
-        ):
-            for name in filter(lambda name, owner=owner: hasattr(owner, name), names):
-                setattr(self, name, nn.Parameter(torch.tensor(getattr(owner, name).value)))
-                self._twin(getattr(owner, name), getattr(self, name), np.asarray)
+        self.our_loss = loss
+        self.head, self.loss = (self._twins(layer) for layer in (network.head, loss))
+        self.own = self._twins(network.encoder, ("G", "PQ"))
+
+    def _twins(self, layer, names=None):
+        found = {}
+        for name, ours in layer.parameters().items() if layer else []:
+            if names is None or name in names:
+                found[name] = nn.Parameter(torch.tensor(ours.value))
+                self._twin(ours, found[name], np.asarray)
+        return found
 
     def _twin(self, ours, theirs, order):
         theirs.data.copy_(torch.tensor(order(ours.value)))
@@ -66,7 +71,7 @@ class TorchNetwork(nn.Module):
             states[t] = torch.addmm(states[t], states[t - 1], cell.weight_hh_l0.T)
         return torch.stack(states)
 
-    def encode(self, rows, lengths, mask=None):
+    def encode(self, rows, lengths, mask=None, with_tokens=False):
         x = self.table(rows) if mask is None else self.table(rows) * mask
         texts, steps = torch.arange(rows.shape[1]), torch.arange(rows.shape[0])[:, None]
         residual, real = self.settings.encoder == "residual", steps < lengths
@@ -81,16 +86,17 @@ class TorchNetwork(nn.Module):
                 torch.cat([states[0], *(h[mirror, texts] for h in states[1:])], 2)
                 * real[:, :, None]
             )
-            w = (0.5 + torch.sigmoid(h @ self.G)) * real
-            p, q = (h.sum(0) @ self.PQ).chunk(2, 1)
+            w = (0.5 + torch.sigmoid(h @ self.own["G"])) * real
+            p, q = (h.sum(0) @ self.own["PQ"]).chunk(2, 1)
             y = (w[:, :, None] * x).sum(0) * (1 + q / lengths[:, None]) + CORRECTION * p
         else:
             y = torch.cat([h[lengths - 1, texts] for h in states], 1)
-        return (
-            y / (y.square().sum(1, keepdim=True) + 1e-12).sqrt()
-            if self.settings.curve == "power"
-            else y
-        )
+        if self.settings.curve == "power":
+            y = y / (y.square().sum(1, keepdim=True) + 1e-12).sqrt()
+        if with_tokens:
+            p, q = (h @ self.own["PQ"]).chunk(2, 2)
+            return y, w[:, :, None] * x * (1 + q) + CORRECTION * p
+        return y
 
     def forward(self, rows, lengths, mask=None):
         """Raw scores of text 2p against text 2p + 1."""
@@ -99,12 +105,13 @@ class TorchNetwork(nn.Module):
         if self.settings.curve == "exp":
             return torch.exp(-d)
         d = (d * (np.pi / (4 * y.shape[1])) ** 0.5).clamp(min=1e-20)
-        return 1 - self.log_a.exp() * d ** (1 + self.log_excess.exp())
+        return 1 - self.head["log_a"].exp() * d ** (1 + self.head["log_excess"].exp())
 
 
 class TorchTrainer:
-    def __init__(self, network, table, settings):
-        self.model, self.settings = TorchNetwork(network, table, settings), settings
+    def __init__(self, network, table, settings, summed_loss=squared_error, our_loss=None):
+        self.model = TorchNetwork(network, table, settings, our_loss)
+        self.settings, self.summed_loss = settings, summed_loss
         self.dense = [theirs for theirs, _ in self.model.twins.values()]
         if settings.optimizer == "adam":
             self.optimizers = [torch.optim.Adam(self.dense, settings.lr, fused=True)]
@@ -115,10 +122,11 @@ class TorchTrainer:
                 torch.optim.SparseAdam([self.model.table.weight], settings.vector_lr)
             )
 
-    def step(self, rows, lengths, labels, mask=None):
+    def step(self, rows, lengths, labels, mask=None, *more):
         """-> the summed loss, as `Stepper.step` gives it."""
-        self.model.zero_grad()
-        loss = (self.model(rows, lengths, mask) - labels).square().mean()
+        for optimizer in self.optimizers:
+            optimizer.zero_grad()
+        loss = self.summed_loss(self.model, rows, lengths, labels, mask, *more) / len(labels)
         loss.backward()
         grads = [parameter.grad for parameter in self.dense]
         if self.settings.vector_lr:

@@ -10,34 +10,43 @@ import functools
 import numpy as np
 import torch
 
+import npsim
 from benchmarks import corpora
-from benchmarks.harness import race, report
+from benchmarks import torch_objectives as theirs
+from benchmarks.distilling import intents
+from benchmarks.harness import busy_cores, race, report
 from benchmarks.jax_peer import JaxTrainer
 from benchmarks.torch_peer import TorchTrainer, padded
 from npsim.data.benchmarks import load_pairs
 from npsim.data.downloads import fetch
+from npsim.nn.align import _shared
 from npsim.nn.network import Network
 from npsim.nn.ops import dropout_mask
 from npsim.runtime.threads import cores, one_blas_thread
 from npsim.text.vectors import load_vectors
-from npsim.training.config import PRESETS, override
+from npsim.training.config import DISTILL, PRESETS, SORTING, override
+from npsim.training.imitation import Imitation
 from npsim.training.inputs import prepared
 from npsim.training.loop import Learner, renumbered
-from npsim.training.objectives import objective_for
+from npsim.training.objectives import Sorting, objective_for
 
 GLOVE = "vectors/glove.840B.300d.sick.txt"
 
 
-def epoch(job, pairs, source, preset, with_jax=False, rounds=5, **options):
+def epoch(job, pairs, source, preset, with_jax=False, rounds=3, **options):
     settings = override(PRESETS[preset], {"epoch_pairs": 0, **options})
-    objective = objective_for(pairs)
-    strings, labels = objective.texts, pairs.labels
+    their_loss = theirs.aligned if settings.head == "align" else theirs.squared_error
+    steps(job, objective_for(pairs), source, settings, their_loss, with_jax, rounds)
+
+
+def steps(job, objective, source, settings, their_loss, with_jax=False, rounds=3):
+    strings, aligns = objective.texts, settings.head == "align"
     vectors, rng = load_vectors(source, strings), np.random.default_rng(0)
     vectors = prepared(vectors, settings)
-    rows, texts = renumbered(strings, vectors, letters=False)
+    rows, texts = renumbered(strings, vectors, aligns)
     table, size = vectors.table[rows].astype(np.float32), settings.batch_size
     network = Network(table.shape[1], settings, rng)
-    order = rng.permutation(len(labels))
+    order = rng.permutation(objective.size)
     batches = [
         (objective.batch(texts, part), dropout_mask(rng, table.shape[1], settings.dropout))
         for part in np.split(order, range(size, len(order), size))
@@ -55,12 +64,14 @@ def epoch(job, pairs, source, preset, with_jax=False, rounds=5, **options):
 
     def torch_trainer(threads):
         torch.set_num_threads(threads)
-        return TorchTrainer(network, table, settings)
+        return TorchTrainer(network, table, settings, their_loss, objective.loss(settings))
 
     def as_arrays(multiple=1):
         return [(*padded(batch.texts, multiple), batch.targets, mask) for batch, mask in batches]
 
     tensors = [list(map(torch.tensor, arrays)) for arrays in as_arrays()]
+    for inputs, (batch, _) in zip(tensors, batches if aligns else [], strict=False):
+        inputs.append(torch.tensor(_shared(batch.texts, np.arange(len(batch.texts)))).float())
     peers = {
         f"PyTorch, {n} thread{'s' * (n > 1)}": (functools.partial(torch_trainer, n), tensors)
         for n in {1, cores()}
@@ -93,7 +104,7 @@ def epoch(job, pairs, source, preset, with_jax=False, rounds=5, **options):
 
 def headline():
     sick, long = load_pairs("sick", "train"), corpora.long_texts()
-    epoch("epoch, paper, SICK", sick, fetch(GLOVE), "paper", with_jax=True, rounds=8)
+    epoch("epoch, paper, SICK", sick, fetch(GLOVE), "paper", with_jax=True, rounds=6)
     epoch(
         "epoch, H=256, batch 128",
         sick,
@@ -114,6 +125,30 @@ def headline():
         "default",
         rounds=3,
     )
+
+
+def objectives():
+    """One network of each, on the default table."""
+    epoch("epoch, best, SICK", load_pairs("sick", "train"), None, "best", rounds=2)
+    texts, names = intents("banking77", "train")
+    start, teacher = (npsim.load(name).encode(texts[::5]) for name in ("mean", "base"))
+    imitation = Imitation(texts[::5], teacher, start, 0, 1)
+    steps("steps of distill, Banking77", imitation, None, DISTILL, theirs.agreement)
+    numbers = np.unique(names, return_inverse=True)[1]
+    centres = np.random.default_rng(0).normal(size=(numbers.max() + 1, 256))
+    sorting = Sorting(texts, numbers, centres, 0)
+    steps("steps of categories, Banking77", sorting, None, SORTING, theirs.categories)
+
+
+def busy():
+    with busy_cores():
+        epoch(
+            "epoch, default, SICK, with another process on each core",
+            load_pairs("sick", "train"),
+            None,
+            "default",
+            rounds=2,
+        )
 
 
 def others():

@@ -153,6 +153,7 @@ def misspelt(text):
     for found in re.finditer(r"(?<= )[a-z]{7,}(?= )", text):
         typo = found[0][:4] + found[0][3:]
         if found[0] in english.dictionary() - english.FILLERS - english.NEGATIONS:
+            assume(not english.is_known_name(found[0]))
             assume(typo not in english.dictionary())
             return text[: found.start()] + typo + text[found.end() :]
     return text

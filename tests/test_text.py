@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import npsim
 from npsim.model.builtin import untrained
 from npsim.model.file import save_model
 from npsim.text.lexicons import retrofit, swap_synonym, wordnet_synonyms
+from npsim.text.tokenizers import COMMON_WORDS
 from npsim.text.unicode import CURRENT
 from npsim.text.vector_files import read_vectors
 from npsim.text.vectors import coverage, default_vectors, load_vectors
@@ -73,6 +74,15 @@ def test_cached_words_give_the_library_s_tokens(library, texts, many):
             assert (
                 tokens.cut(k, k + 1).values.tolist() == tokenizer.pieces.hashed(expected).tolist()
             )
+
+
+@pytest.mark.parametrize("name", ["mean", "base", "multilingual"])
+def test_the_common_words_have_the_library_s_tokens(name):
+    tokenizer, stored = npsim.load(name).vectors.tokenizer, load_file(COMMON_WORDS)
+    words = stored["words"].tobytes().decode().split(" ")
+    expected = np.array(tokenizer.rows_of(words))
+    assert tokenizer._new_cache().count == len(words) + 1
+    assert np.array_equal(tokenizer(words).tokens.values, expected[expected >= 0])
 
 
 def test_special_tokens_stay_text_and_numbers_stay_whole():

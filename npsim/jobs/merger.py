@@ -18,14 +18,21 @@ from rapidfuzz import fuzz
 from npsim.model.guard import Guard
 from npsim.model.model import Model
 from npsim.nn.arrays import Ints
+from npsim.nn.heads import dot_forward
+from npsim.nn.inference import blocks
 from npsim.retrieval import nearest
 from npsim.retrieval.nearest import Nearest
 from npsim.retrieval.shortlist import WIDE, Shortlist
 from npsim.runtime.progress import progress
+from npsim.runtime.threads import one_blas_thread
 from npsim.text.wording import sketches
 
 CANDIDATES = 8  # A row is tried against this many neighbours, and as many twins of each kind.
-BLOCK = {False: 256, True: 24}  # rows compared with each other; by whether the head aligns tokens
+BLOCK = 256  # rows
+ALIGNED_BLOCK = 2400  # tokens, of at most 24 rows
+# A row is aligned with its nearest by vector first, and with no more once it has met so many pairs
+# of tokens. Only long texts come near this.
+MOST_TOKEN_PAIRS = 1_000_000
 NEAR_COPY = 0.93  # From this score up, the guard always has a look.
 LETTERS, INITIALS = 0, 3  # These are columns of the sketches.
 _DIGITS = re.compile(r"\d+")
@@ -66,11 +73,12 @@ def find_duplicates(
     offset = len(against or [])
     both = (against or []) + texts
     judge = Guard(model) if guard else None
-    merger = _Merger(model, both, threshold, judge, threads)
-    if against is None:
-        merger.among_themselves(exact)
-    else:
-        merger.against(offset, exact)
+    merger = _Merger(model, both, threshold, judge, exact, threads)
+    with one_blas_thread:  # Its idle threads would spin on the cores that FAISS needs.
+        if against is None:
+            merger.among_themselves()
+        else:
+            merger.against(offset)
 
     def reason(row: int, other: int, score: float) -> str:
         if judge is None:
@@ -84,14 +92,21 @@ def find_duplicates(
 
 class _Merger:
     def __init__(
-        self, model: Model, texts: list[str], threshold: float, guard: Guard | None, threads: int
+        self,
+        model: Model,
+        texts: list[str],
+        threshold: float,
+        guard: Guard | None,
+        exact: bool,
+        threads: int,
     ) -> None:
         self.model, self.texts, self.threshold = model, texts, threshold
-        self.guard, self.threads = guard, threads
+        self.guard, self.exact, self.threads = guard, exact, threads
         self.near_miss = min(model.thresholds.match, threshold - 0.05)
         # Where no score merges rows, only the nearest neighbour matters.
         self.candidates = CANDIDATES if threshold < math.inf else 2
         self.embedded = model.embed(texts, threads)
+        self.lengths = self.embedded.texts.tokens.lengths
         self.keeper: list[int | None] = [None] * len(texts)
         self.score: list[float | None] = [None] * len(texts)
         self.near_misses: list[tuple[int, int, float]] = []
@@ -123,33 +138,40 @@ class _Merger:
                 shared_keys[row].append(key)
         return shared_keys
 
-    def among_themselves(self, exact: bool) -> None:
+    def among_themselves(self) -> None:
         ensemble, embedded, rows = self.model.ensemble, self.embedded, self.distinct
-        shortlist = self._shortlist(exact, len(rows), len(rows) ** 2 // 2)
-        size = BLOCK[ensemble.needs_tokens]
+        shortlist = self._shortlist(len(rows), len(rows) ** 2 // 2)
         kept: list[int] = []
-        for first in progress(range(0, len(rows), size), "Comparing"):
-            block = rows[first : first + size]
+        for block in progress(self._blocks(rows), "Comparing"):
             earlier = np.array([] if shortlist else kept, np.int64)
             in_block = np.where(block < block[:, None], block, -1)
             outside = self._best(block, earlier, shortlist)
-            inside = nearest.rescore(ensemble, embedded, block, embedded, in_block)
+            inside = nearest.rescore(ensemble, embedded, block, embedded, in_block, self.threads)
             newly_kept = self._settle(block, [outside, inside], may_keep=True)
             kept += newly_kept
             if shortlist:
                 shortlist.add(embedded, np.array(newly_kept, np.int64), self.threads)
         self._follow_first_copies(start=0, keepers_end=len(self.texts))
 
-    def against(self, references: int, exact: bool) -> None:
+    def _blocks(self, rows: Ints) -> list[Ints]:
+        """Every two rows of a block are compared. To align them is slow, so then it is short."""
+        starts = np.arange(len(rows) + 1)
+        size = BLOCK
+        if self.model.ensemble.needs_tokens:
+            lengths = self.lengths[rows].clip(min=ALIGNED_BLOCK // 24)
+            starts, size = np.append(0, lengths.cumsum()), ALIGNED_BLOCK
+        return [rows[first:last] for first, last in blocks(starts, size)]
+
+    def against(self, references: int) -> None:
         """The first `references` texts are all kept, and the rest are compared with those alone."""
         known, rows = np.split(self.distinct, [self.distinct.searchsorted(references)])
         for row in known.tolist():
             self._keep(row)
-        shortlist = self._shortlist(exact, len(rows), len(rows) * len(known))
+        shortlist = self._shortlist(len(rows), len(rows) * len(known))
         if shortlist:
             shortlist.add(self.embedded, known, self.threads)
-        for first in progress(range(0, len(rows), BLOCK[False]), "Comparing"):
-            block = rows[first : first + BLOCK[False]]
+        for first in progress(range(0, len(rows), BLOCK), "Comparing"):
+            block = rows[first : first + BLOCK]
             self._settle(block, [self._best(block, known, shortlist)], may_keep=False)
         self._follow_first_copies(start=references, keepers_end=references)
 
@@ -162,20 +184,34 @@ class _Merger:
             elif first < min(row, keepers_end):
                 self.keeper[row], self.score[row] = first, 1.0
 
-    def _shortlist(self, exact: bool, queries: int, pairs: int) -> Shortlist | None:
-        if exact or nearest.scores_every_pair(self.model.ensemble, pairs):
+    def _shortlist(self, queries: int, pairs: int) -> Shortlist | None:
+        if self.exact or nearest.scores_every_pair(self.model.ensemble, pairs):
             return None
         return Shortlist.for_near_rows(self.embedded, queries, self.threads)
 
     def _best(self, block: Ints, among: Ints, shortlist: Shortlist | None) -> Nearest:
         ensemble, embedded = self.model.ensemble, self.embedded
-        if shortlist is None:
+        if shortlist is not None:
+            spare = 2 if ensemble.width >= WIDE else 8  # Few columns make rough codes.
+            rows = shortlist.candidates(embedded, block, spare * self.candidates, self.threads)
+        elif ensemble.needs_tokens:
+            rows = np.tile(among, (len(block), 1))
+        else:
             order = nearest.Order(ensemble, embedded, embedded)
             return nearest.exact(order, block, among, self.candidates)
-        spare = 2 if ensemble.width >= WIDE else 8  # Few columns make rough codes.
-        count = spare * self.candidates
-        rows = shortlist.candidates(embedded, block, count, self.threads)
-        return nearest.rescore(ensemble, embedded, block, embedded, rows)
+        if ensemble.needs_tokens and not self.exact:
+            rows = self._affordable(block, rows)
+        return nearest.rescore(ensemble, embedded, block, embedded, rows, self.threads)
+
+    def _affordable(self, block: Ints, rows: Ints) -> Ints:
+        vectors, lengths = self.embedded.vectors[0], self.lengths
+        cosines = dot_forward(vectors, block.repeat(rows.shape[1]), rows.ravel()).reshape(
+            rows.shape
+        )
+        nearest_first = np.argsort(np.where(rows < 0, np.inf, -cosines), kind="stable")
+        rows = np.take_along_axis(rows, nearest_first, 1)
+        costs = lengths[block, None] * lengths[rows]
+        return np.where(costs.cumsum(axis=1) - costs < MOST_TOKEN_PAIRS, rows, -1)
 
     def _settle(self, block: Ints, found: list[Nearest], may_keep: bool) -> list[int]:
         """Decide a block's rows in order, and return those that later rows may join."""

@@ -1,5 +1,6 @@
 """Trained networks at work: no dropout, no gradients, and memory bounded by working in blocks."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from npsim.nn.matching import check_alignable
 from npsim.nn.network import Network
 from npsim.runtime.growing import extended
 from npsim.runtime.jit import kernel
-from npsim.runtime.threads import one_blas_thread
+from npsim.runtime.threads import one_blas_thread, run_all
 
 BLOCK_TOKENS = 4096  # a block's states should stay in the processor's cache
 FEW_TOKENS = 200  # too few for BLAS to start threads, so it need not be held back
@@ -53,6 +54,9 @@ class Member:
             batch = Batch(self.table, rows, starts, needs_tokens, False, None, self.projected)
         return self.network.encode(batch)[0]
 
+    def aligned(self, texts: Texts, sides: Sequence[Ints]) -> Floats:
+        return self.network.head.forward(self.encode(texts, True), texts, *sides)[0]
+
     def sentences(self, texts: Texts, out: Floats | None = None) -> Floats:
         if out is None and len(texts.tokens.values) < FEW_TOKENS:
             return self.encode(texts).sentences
@@ -86,31 +90,35 @@ class Ensemble:
     def compare_pairs(self, texts: Texts) -> Floats:
         """Raw scores of text 2p against text 2p + 1."""
         left = np.arange(0, len(texts), 2)
-        embedded = Embedded(texts, []) if self.needs_tokens else self.embed(texts)
-        return self.compare(embedded, left, embedded, left + 1)
+        right = left + 1
+        if self.needs_tokens:
+            raw = self._align(texts, left, texts, right)
+        else:
+            raw = self._mean([member.sentences(texts) for member in self.members], left, right)
+        return _with_rules(raw, texts.keys, left, texts.keys, right)
 
-    def compare(self, a: Embedded, left: Ints, b: Embedded, right: Ints) -> Floats:
+    def compare(
+        self, a: Embedded, left: Ints, b: Embedded, right: Ints, threads: int = 1
+    ) -> Floats:
         """Raw scores of a[left] against b[right]: +inf if equal, -inf if one is unreadable."""
         if self.needs_tokens:
-            raw = self._align(a.texts, left, b.texts, right)
-        elif a is b:
-            raw = self._mean([Encoded(y) for y in a.vectors], None, left, right)
-        else:
+            raw = self._align(a.texts, left, b.texts, right, threads)
+        else:  # A head may work on every vector that it gets, so it gets only those of the pairs.
             rows_a, rows_b, *sides = _side_by_side(len(a), left, len(b), right)
             pairs = zip(a.vectors, b.vectors, strict=True)
-            both = [Encoded(_stacked(y_a, rows_a, y_b, rows_b)) for y_a, y_b in pairs]
-            raw = self._mean(both, None, *sides)
+            both = [_stacked(y_a, rows_a, y_b, rows_b) for y_a, y_b in pairs]
+            raw = self._mean(both, *sides)
         return _with_rules(raw, a.texts.keys, left, b.texts.keys, right)
 
-    def _mean(self, encoded: list[Encoded], texts: Any, left: Ints, right: Ints) -> Floats:
-        if len(encoded) == 1:
-            return self.members[0].network.head.forward(encoded[0], texts, left, right)[0]
-        pairs = zip(self.members, encoded, strict=True)
-        return np.mean(
-            [member.network.head.forward(y, texts, left, right)[0] for member, y in pairs], axis=0
-        )
+    def _mean(self, vectors: list[Floats], left: Ints, right: Ints) -> Floats:
+        no_texts: Any = None
+        raws = [
+            member.network.head.forward(Encoded(y), no_texts, left, right)[0]
+            for member, y in zip(self.members, vectors, strict=True)
+        ]
+        return raws[0] if len(raws) == 1 else np.mean(raws, axis=0)
 
-    def _align(self, a: Texts, left: Ints, b: Texts, right: Ints) -> Floats:
+    def _align(self, a: Texts, left: Ints, b: Texts, right: Ints, threads: int = 1) -> Floats:
         """Token vectors are too large to keep, so each block of pairs encodes its texts again."""
         starts_a, starts_b = a.tokens.starts, b.tokens.starts
         lengths = starts_a[left + 1] - starts_a[left], starts_b[right + 1] - starts_b[right]
@@ -122,8 +130,8 @@ class Ensemble:
                     len(a), left[first:last], len(b), right[first:last]
                 )
                 both = Texts.join([a.take(rows_a), b.take(rows_b)])
-                encoded = [member.encode(both, True) for member in self.members]
-                raw[first:last] = self._mean(encoded, both, *sides)
+                aligned = functools.partial(Member.aligned, texts=both, sides=sides)
+                raw[first:last] = np.mean(run_all(aligned, self.members, threads), axis=0)
         return raw
 
 

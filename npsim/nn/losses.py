@@ -9,7 +9,8 @@ from npsim.nn.layer import Layer, Parameter, Saved
 from npsim.nn.ops import unit_backward, unit_forward
 
 # The targets of a ranking loss are a matrix, with one of these for each query and candidate.
-RIGHT, WRONG, ALSO_RIGHT = 1, 0, -1
+# `raw` has no score for a pair that is NOT_COMPARED.
+RIGHT, WRONG, ALSO_RIGHT, NOT_COMPARED = 1, 0, -1, -2
 
 
 class Loss(Layer):
@@ -158,14 +159,16 @@ class Ranking(Loss):
     sharpness = 20.0  # Scores span about 0 to 1, which is too flat for a softmax or a sigmoid.
 
     def forward(self, raw: Floats, targets: Floats) -> tuple[float, Floats]:
-        # A second right candidate must not be pushed away, so it is taken out.
-        scores = np.where(targets == ALSO_RIGHT, -np.inf, raw.reshape(targets.shape))
+        is_compared = targets != NOT_COMPARED
+        scores = np.full(targets.shape, -np.inf, raw.dtype)
+        scores[is_compared] = raw
+        scores[targets == ALSO_RIGHT] = -np.inf  # A second right candidate must not be pushed away.
         gold = (targets == RIGHT).astype(raw.dtype)
         losses, slope = self.loss_and_slope(scores, gold)
-        return float(losses.sum()), slope
+        return float(losses.sum()), slope[is_compared]
 
     def backward(self, slope: Floats) -> Floats:
-        return slope.ravel()
+        return slope
 
     def loss_and_slope(self, scores: Floats, gold: Floats) -> tuple[Floats, Floats]:
         raise NotImplementedError

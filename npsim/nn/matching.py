@@ -11,6 +11,7 @@ from npsim.nn.arrays import Floats, Ints
 from npsim.runtime.jit import kernel
 
 MAX_ALIGNED = 20_000  # This limits a pair's shorter text, as aligning takes quadratic time.
+ALIGNED_AT_ONCE = 256  # With so many tokens at a time, memory stays linear in length.
 
 
 def check_alignable(lengths_a: Ints, lengths_b: Ints) -> None:
@@ -30,17 +31,23 @@ def best_partners(u: Floats, starts: Ints, sides: Ints) -> tuple[Ints, Ints, Int
     for s, text in enumerate(sides):
         groups[s + 1] = groups[s] + starts[text + 1] - starts[text]
     own, partner = np.empty(groups[-1], np.int64), np.empty(groups[-1], np.int64)
-    for s, text in enumerate(sides):
-        first, last = starts[sides[s ^ 1]], starts[sides[s ^ 1] + 1]
-        for block in range(starts[text], starts[text + 1], 64):  # memory stays linear in length
-            dots = np.dot(u[block : min(block + 64, starts[text + 1])], u[first:last].T)
+    for s in range(0, len(sides), 2):
+        a, b = starts[sides[s]], starts[sides[s + 1]]
+        A, B = groups[s + 1] - groups[s], groups[s + 2] - groups[s + 1]
+        own[groups[s] : groups[s + 1]] = np.arange(a, a + A)
+        own[groups[s + 1] : groups[s + 2]] = np.arange(b, b + B)
+        of_a, of_b = partner[groups[s] : groups[s + 1]], partner[groups[s + 1] : groups[s + 2]]
+        of_b[:] = a
+        best_for_b = np.full(B, -np.inf, u.dtype)
+        for first in range(0, A, ALIGNED_AT_ONCE):  # One product serves both sides.
+            dots = np.dot(u[a + first : a + min(first + ALIGNED_AT_ONCE, A)], u[b : b + B].T)
             for i in range(len(dots)):
-                best = 0
-                for j in range(last - first):
-                    if dots[i, j] > dots[i, best]:
-                        best = j
-                slot = groups[s] + block - starts[text] + i
-                own[slot], partner[slot] = block + i, first + best
+                best, of_a[first + i] = dots[i, 0], b
+                for j in range(B):
+                    if dots[i, j] > best:
+                        best, of_a[first + i] = dots[i, j], b + j
+                    if dots[i, j] > best_for_b[j]:
+                        best_for_b[j], of_b[j] = dots[i, j], a + first + i
     return own, partner, groups
 
 

@@ -20,9 +20,9 @@ from npsim.nn.ops import gather_backward
 from npsim.nn.optimizers import Optimizer, clip_factor
 from npsim.runtime.threads import run_all
 
-# Threads take turns at each shard's Python, so the best number of shards grows only with the root
-# of the work, which is tokens times parameters. Two shards pay from four times this much.
-SHARD_WORK = 60_000_000
+# Each shard's thread must fetch the new weights, so the best number of shards grows only with the
+# root of the work, which is tokens times parameters. Two shards pay from four times this much.
+SHARD_WORK = 30_000_000
 # An optimiser updates rows of a matrix, so it sees the dense weights as a matrix of one row.
 ONE_ROW = np.zeros(1, np.int64)
 NO_ROWS = np.zeros(0, np.int64)

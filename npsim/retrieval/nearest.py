@@ -1,5 +1,6 @@
 """Find each query's best rows. Small jobs score every pair; large ones rescore a shortlist."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -28,23 +29,15 @@ def scores_every_pair(ensemble: Ensemble, pairs: float) -> bool:
     return is_small or ensemble.head.metric is None or not can_use_faiss()
 
 
-def shortlist_for(
-    ensemble: Ensemble, corpus: Embedded, queries: int, threads: int
-) -> Shortlist | None:
-    if scores_every_pair(ensemble, queries * len(corpus)):
-        return None
-    return Shortlist.of(ensemble, corpus, queries, threads)
-
-
 def without_repeats(rows: Ints) -> Ints:
     """Each query's rows in rising order, with -1 in place of a repeat."""
     rows = np.sort(rows)
     return np.where(np.diff(rows, prepend=-1) == 0, -1, rows)
 
 
-def shortlisted(ensemble: Ensemble, k: int) -> int:
+def shortlisted(ensemble: Ensemble, k: int, per_hit: int | None = None) -> int:
     """How many candidates hold 99% of the head's best k."""
-    return ensemble.head.candidates_per_hit * (k + 6)
+    return (per_hit or ensemble.head.candidates_per_hit) * (k + 6)
 
 
 def best_of(k: int, *parts: Nearest) -> Nearest:
@@ -67,11 +60,18 @@ def _has_tie_at(raw: Floats, k: int) -> bool:
 
 
 def rescore(
-    ensemble: Ensemble, queries: Embedded, asked: Ints, corpus: Embedded, rows: Ints
+    ensemble: Ensemble,
+    queries: Embedded,
+    asked: Ints,
+    corpus: Embedded,
+    rows: Ints,
+    threads: int = 1,
 ) -> Nearest:
     """The head's raw score of each query in `asked` against its own row of candidates, unsorted."""
     raw, real = np.full(rows.shape, -np.inf, np.float32), rows >= 0
-    raw[real] = ensemble.compare(queries, asked.repeat(real.sum(axis=1)), corpus, rows[real])
+    raw[real] = ensemble.compare(
+        queries, asked.repeat(real.sum(axis=1)), corpus, rows[real], threads
+    )
     return Nearest(rows, raw)
 
 
@@ -85,6 +85,7 @@ class Order:
     shortlist: Shortlist | None = None  # Without one, every pair is scored.
     passes: Callable[[Floats], Floats] | None = None  # It says which raw scores may be hits.
     allowed: Ints | None = None  # It is True for each row that may be a hit. None allows all.
+    candidates_per_hit: int | None = None  # None leaves it to the head.
 
     def scored(self, asked: Ints, rows: Ints) -> Nearest:
         """What each query's rows are ranked by. A row that may not be a hit gets -inf."""
@@ -96,7 +97,7 @@ class Order:
 
     def candidates(self, shortlist: Shortlist, asked: Ints, k: int, threads: int) -> Ints:
         """Distinct rows for each query, among which its best k should be."""
-        count = shortlisted(self.ensemble, k)
+        count = shortlisted(self.ensemble, k, self.candidates_per_hit)
         if self.allowed is None:
             found = shortlist.candidates(self.queries, asked, count, threads)
         else:
@@ -107,6 +108,16 @@ class Order:
             missed &= self.allowed[own]
         found[missed, -1] = own[missed]
         return found
+
+
+def quick_order(ensemble: Ensemble, queries: Embedded, corpus: Embedded, threads: int) -> Order:
+    """Training judges every epoch, so there a head that aligns sees only the nearest vectors."""
+    pairs = math.inf if ensemble.needs_tokens else len(queries) * len(corpus)
+    if scores_every_pair(ensemble, pairs):
+        return Order(ensemble, queries, corpus)
+    shortlist = Shortlist.of(ensemble, corpus, len(queries), threads)
+    per_hit = 1 if ensemble.needs_tokens else None
+    return Order(ensemble, queries, corpus, shortlist, candidates_per_hit=per_hit)
 
 
 def exact(order: Order, asked: Ints, among: Ints, k: int) -> Nearest:

@@ -1,6 +1,5 @@
 """Data frames of any library, and lists of dicts: as tables, and back again."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -31,9 +30,16 @@ def frame_table(source: Any) -> Table:
         raise UsageError(f"Cannot read this {type(source).__name__}: {error}") from error
     if isinstance(frame, narwhals.LazyFrame):
         frame = frame.collect()
-    rows = functools.partial(frame.iter_rows, named=False)
+    cells = [series.to_list() for series in frame.iter_columns()]  # It is faster than by row.
     columns = names or frame.columns
-    return Table("the data frame", columns, True, lambda: enumerate(rows(), 1), "row", frame=frame)
+    return Table(
+        "the data frame",
+        columns,
+        True,
+        lambda: enumerate(zip(*cells, strict=True), 1),
+        "row",
+        frame=frame,
+    )
 
 
 def _table_of_dicts(rows: Sequence[Any]) -> Table:

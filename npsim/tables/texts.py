@@ -35,7 +35,7 @@ def cell_text(table: Table, number: int, cell: Any) -> str:
 def column_texts(table: Table, rows: Sequence[Row], column: int) -> list[str]:
     cells = [cells[column] for _, cells in rows]
     if set(map(type, cells)) <= {str, int, float, type(None)}:  # Then one check serves them all.
-        texts = list(map(as_text, cells))
+        texts = [cell if type(cell) is str else as_text(cell) for cell in cells]
         if max(map(len, texts), default=0) <= MAX_CHARACTERS:
             return texts
     return [cell_text(table, number, cells[column]) for number, cells in rows]

@@ -47,8 +47,16 @@ class Pieces(NamedTuple):
 
     def hashed(self, rows: Ints) -> Ints:
         """The tokens of some words, with those of a foreign script replaced.  (N,) -> (N,)"""
-        if not self.foreign[rows].any():
+        is_foreign = self.foreign[rows]
+        if not is_foreign.any():
             return rows
+        word = np.cumsum(self.begins_word[rows])
+        in_foreign_word = np.isin(word, word[is_foreign], kind="table")
+        rows = rows.copy()
+        rows[in_foreign_word] = self._hashed(rows[in_foreign_word])
+        return rows
+
+    def _hashed(self, rows: Ints) -> Ints:
         reach = self.reach[rows]
         # A run is a stretch of letters and bytes within one word.
         run = np.cumsum(self.begins_word[rows] | (reach == 0))

@@ -1,22 +1,27 @@
 """Tokenisers at three granularities. Each turns a word into table rows, and remembers them."""
 
+import copy
 import functools
 import json
 import re
+import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors.numpy import load_file
 
 from npsim.nn.arrays import Ints, Ragged, Texts
 from npsim.runtime.chunks import TEXTS_AT_ONCE, chunks
 from npsim.runtime.jit import kernel
 from npsim.text.scripts import Pieces
-from npsim.text.unicode import NORMALIZERS, TEXT_RULES
+from npsim.text.unicode import CURRENT, NORMALIZERS, TEXT_RULES
 from npsim.text.words import WordNumbers, split, words_of
 
 CACHED_TOKENS = 1_000_000
 END_OF_WORD = -1
+COMMON_WORDS = Path(__file__).with_name("wordllama") / "common_words.safetensors"
 
 
 class _Cache:
@@ -115,8 +120,7 @@ class Tokenizer:
         try:
             cache = self._idle.pop()
         except IndexError:
-            cache = _Cache()
-            cache.add(self.rows_of([""]))
+            cache = self._new_cache()
         new, words, keys = cache.numbers.read(texts, self.lower, self.normalizer)
         if new:
             cache.add(self.rows_of(new[1:].decode().split(" ")))
@@ -124,6 +128,11 @@ class Tokenizer:
         if len(cache.rows) <= 2 * CACHED_TOKENS:
             self._idle.append(cache)
         return tokens, keys
+
+    def _new_cache(self) -> _Cache:
+        cache = _Cache()
+        cache.add(self.rows_of([""]))
+        return cache
 
     def _letters(self, texts: Sequence[str]) -> Ragged:
         """Each text's bytes, with a space after each word."""
@@ -226,6 +235,19 @@ class LlamaPieces(Wordpieces):
     def pieces(self) -> Pieces:
         return Pieces.of(self.vocabulary())
 
+    def _new_cache(self) -> _Cache:
+        return copy.deepcopy(self._common_words)
+
+    @functools.cached_property
+    def _common_words(self) -> _Cache:
+        """New words are most of the cost of encoding, so the commonest come already tokenised."""
+        cache, stored = super()._new_cache(), load_file(COMMON_WORDS)
+        rows = stored.get(checksum_of(self.definition))
+        if rows is not None:
+            cache.numbers.read([stored["words"].tobytes().decode()], False, CURRENT)
+            cache.add(rows.astype(np.int32) + END_OF_WORD)
+        return cache
+
     def rows_of(self, words: list[str]) -> list[int] | Ints:
         if len(words) < 200 and all(map(str.isascii, words)):
             tokenize, rows = self._model.tokenize, []
@@ -241,6 +263,11 @@ class LlamaPieces(Wordpieces):
         if self.rules > 1:
             ids = self.pieces.hashed(ids)
         return np.insert(ids, word_ends, END_OF_WORD)
+
+
+def checksum_of(definition: str) -> str:
+    """COMMON_WORDS has each built-in tokeniser's rows under this name, raised to start from 0."""
+    return str(zlib.crc32(definition.encode()))
 
 
 class WholeWords(Tokenizer):

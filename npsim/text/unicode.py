@@ -32,7 +32,8 @@ class Normalizer(NamedTuple):
 
 def _replaced(text: str, replacements: dict[str, str]) -> str:
     for old, new in replacements.items():
-        text = text.replace(old, new)
+        if old in text:  # To look for a character is much faster than to replace none.
+            text = text.replace(old, new)
     return text
 
 

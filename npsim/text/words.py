@@ -50,7 +50,7 @@ class WordNumbers:
     ) -> tuple[bytes, Ragged, Ints]:
         """-> the new words, each after a space; each text's word numbers; `Texts.keys`"""
         data = _as_bytes(texts, lower, normalizer)
-        if data.count(0) > len(texts):
+        if len(data) - np.count_nonzero(np.frombuffer(data, np.uint8)) > len(texts):
             data = _as_bytes([text.replace("\0", " ") for text in texts], lower, normalizer)
         new, words, starts, keys, self.slots, self.count = _scan(
             np.frombuffer(data, np.uint8), _KINDS, self.slots, self.count

@@ -9,7 +9,7 @@ from npsim.model.metrics import auc, bootstrap, bounded, pearson
 from npsim.model.model import Model
 from npsim.nn.arrays import Floats, Ints, Texts
 from npsim.nn.inference import Ensemble
-from npsim.retrieval.nearest import Order, shortlist_for
+from npsim.retrieval.nearest import quick_order
 from npsim.retrieval.ranking import rank_answers
 from npsim.tables.pairs import Pairs
 
@@ -61,8 +61,8 @@ class Dev:
         _, first, place = np.unique(texts.keys[answers], return_index=True, return_inverse=True)
         queries = ensemble.embed(texts.take(np.arange(0, 2 * count, 2)))
         corpus = ensemble.embed(texts.take(answers[first]))
-        shortlist = shortlist_for(ensemble, corpus, count, threads)
-        ranked = rank_answers(Order(ensemble, queries, corpus, shortlist), place[:count], threads)
+        order = quick_order(ensemble, queries, corpus, threads)
+        ranked = rank_answers(order, place[:count], threads)
         raw = np.concatenate([ranked.right, ranked.best_wrong])
         wrong_answers = answers[first[ranked.best_wrong_row]]
         return Outcome(1 / ranked.rank, raw, np.repeat([1.0, 0.0], count), wrong_answers)

@@ -4,13 +4,14 @@ import numpy as np
 
 from npsim.errors import UsageError
 from npsim.nn.arrays import Floats, Ints, Ragged, Texts
-from npsim.nn.losses import ALSO_RIGHT, RIGHT, WRONG, Categories, Loss
+from npsim.nn.losses import ALSO_RIGHT, NOT_COMPARED, RIGHT, WRONG, Categories, Loss
 from npsim.nn.stepper import Examples
 from npsim.tables.pairs import Pairs
 from npsim.training.config import TrainConfig
 
 LONGEST = 2000  # Of a single text only so many characters are learned from, to bound a batch.
 DROPPED_TOKENS = 0.12
+ALIGNED_RIVALS = 7
 
 
 class Objective:
@@ -71,8 +72,11 @@ class Matches(LabelledPairs):
     def batch(self, texts: Texts, chosen: Ints) -> Examples:
         both, queries, answers, _ = super().batch(texts, chosen)
         targets = _ranking_targets(both.keys[queries], both.keys[answers])
-        count = len(chosen)
-        return Examples(both, queries.repeat(count), np.tile(answers, count), targets)
+        if both.letters:  # The head aligns tokens, which is too slow for every pair.
+            places = np.arange(len(chosen))
+            targets[(places - places[:, None]) % len(chosen) > ALIGNED_RIVALS] = NOT_COMPARED
+        query, answer = np.nonzero(targets != NOT_COMPARED)
+        return Examples(both, queries[query], answers[answer], targets)
 
 
 def _ranking_targets(queries: Ints, answers: Ints) -> Floats:

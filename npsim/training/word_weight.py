@@ -8,7 +8,7 @@ from npsim.model.model import Model
 from npsim.nn.arrays import Floats
 from npsim.nn.linear import Prior, fit_logistic, folds, mert, mrr_line
 from npsim.retrieval.hybrid import Hybrid, WordIndex
-from npsim.retrieval.nearest import Order, nearest, shortlist_for, without_repeats
+from npsim.retrieval.nearest import nearest, quick_order, without_repeats
 from npsim.training.dev import Dev
 
 FEWEST_QUERIES = 100
@@ -56,15 +56,12 @@ def _leads(model: Model, dev: Dev, threads: int) -> tuple[Floats, Floats]:
     pairs = dev.pairs
     place = {text: k for k, text in enumerate(dict.fromkeys(pairs.b + dev.more_answers))}
     queries, corpus = model.embed(pairs.a, threads), model.embed(list(place), threads)
-    plain = (
-        model.ensemble,
-        queries,
-        corpus,
-        shortlist_for(model.ensemble, corpus, len(pairs), threads),
-    )
+    by_meaning = quick_order(model.ensemble, queries, corpus, threads)
     index = WordIndex([list(place)])
-    by_words = Hybrid(*plain, uses_meaning=False, words=index, terms=index.weigh([pairs.a]))
-    orders, asked = (Order(*plain), by_words), np.arange(len(pairs))
+    by_words = Hybrid(
+        **vars(by_meaning), uses_meaning=False, words=index, terms=index.weigh([pairs.a])
+    )
+    orders, asked = (by_meaning, by_words), np.arange(len(pairs))
     rivals = without_repeats(
         np.hstack([nearest(each, asked, RIVALS, threads).rows for each in orders])
     )
