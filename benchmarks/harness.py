@@ -56,9 +56,10 @@ def report(job, seconds):
     """The ratio is that of the fastest peer to "npsim", which uses its default threads."""
     peers = {name: value for name, value in seconds.items() if not name.startswith("npsim")}
     ratio = f"{min(peers.values()) / seconds['npsim']:.1f}x" if peers else ""
-    if peers and "npsim, 1 thread" in seconds:
-        ratio += f"; {seconds['npsim, 1 thread'] / seconds['npsim']:.1f}x one thread"
-    times = ", ".join(f"{name} {shown(value)}" for name, value in seconds.items())
+    others = {name: value for name, value in seconds.items() if name != "npsim, 1 thread"}
+    times = "; ".join(f"{name} {shown(value)}" for name, value in others.items())
+    if alone := seconds.get("npsim, 1 thread"):
+        times += f". Two cores gain {alone / seconds['npsim']:.1f}x"
     print(f"| {job} | {ratio} | {times} |", flush=True)
 
 

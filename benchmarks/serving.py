@@ -169,7 +169,7 @@ def kills(times=50):
     assert acknowledged.items() <= dict(zip(index.ids, index.texts, strict=True)).items()
     assert len(index) % 10 == 1, "A request was stored in part."
     print(
-        f"| {times} kills, {cut_short} within a commit | | all {len(acknowledged):,} rows are there |"
+        f"| {times} kills, {cut_short} in a commit | | all {len(acknowledged):,} rows are there |"
     )
 
 

@@ -91,6 +91,7 @@ def timed_jobs():
     examples, (asked, _), models = intents("banking77", "train"), intents("banking77", "test"), {}
     training = {
         "npsim": lambda: models.update(npsim=trained(*examples).classify),
+        "npsim, 1 thread": lambda: trained(*examples, threads=1),
         "TF-IDF and SVM": lambda: models.update(SVM=svm(*examples).predict),
     }
     report("train, Banking77's categories", race(training, 1))

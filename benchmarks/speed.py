@@ -9,6 +9,7 @@ SECTIONS = {
     "Training": {
         "train": "training:headline",
         "objectives": "training:objectives",
+        "ensemble": "training:ensemble",
         "train-others": "training:others",
         "busy": "training:busy",
     },

@@ -140,6 +140,12 @@ def objectives():
     steps("steps of categories, Banking77", sorting, None, SORTING, theirs.categories)
 
 
+def ensemble():
+    train = functools.partial(npsim.train, "sick", preset="best", epochs=2)
+    ways = {"npsim": train, "npsim, 1 thread": functools.partial(train, threads=1)}
+    report("train, best, SICK, four networks for two epochs", race(ways, 1))
+
+
 def busy():
     with busy_cores():
         epoch(
