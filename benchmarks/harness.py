@@ -59,7 +59,7 @@ def report(job, seconds):
     others = {name: value for name, value in seconds.items() if name != "npsim, 1 thread"}
     times = "; ".join(f"{name} {shown(value)}" for name, value in others.items())
     if alone := seconds.get("npsim, 1 thread"):
-        times += f". Two cores gain {alone / seconds['npsim']:.1f}x"
+        times += f". {cores()} cores gain {alone / seconds['npsim']:.1f}x"
     print(f"| {job} | {ratio} | {times} |", flush=True)
 
 

@@ -1,4 +1,4 @@
-"""`encode` from raw text, and the latency of one `score`. Every run starts with empty caches."""
+"""`encode` from raw text, and the latency of one `score`. Every run starts as after loading."""
 
 import functools
 import tempfile
@@ -36,7 +36,7 @@ def inputs():
 def ours(model, texts):
     def emptied():
         model.vectors.tokenizer.clear_cache()
-        model.encode("warm")  # This is as after loading, and the peers get the same.
+        model.encode("warm")  # This loads the common words. A peer's loading is not timed either.
         return model
 
     model.encode(texts[:2000])

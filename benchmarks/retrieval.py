@@ -44,7 +44,7 @@ def search():
 
 
 def _by_both(index, flat, corpus, queries):
-    """The peers each find their best 10, and are not charged for joining the two lists."""
+    """The peers each find their best 10. They are not charged for encoding or for joining lists."""
     options = {"stemmer": Stemmer.Stemmer("english"), "show_progress": False}
     words, vectors = bm25s.BM25(backend="numba"), index.model.encode(queries)
     words.index(bm25s.tokenize(corpus, **options), show_progress=False)

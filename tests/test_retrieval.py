@@ -50,7 +50,7 @@ def test_dedupe_equals_brute_force_at_any_block_size(models, name, texts, thresh
         else:
             keepers.append(kept[scores.argmax()] if kept and scores.max() >= threshold else None)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(merger, "BLOCK", {False: block, True: block})
+        patch.setattr(merger, "BLOCK", block)
         patch.setattr(nearest, "CORPUS_BLOCK", block)
         result = model.dedupe(texts, threshold=threshold, guard=False)
     assert result.duplicate_of == keepers
@@ -358,3 +358,13 @@ def test_faiss_is_left_alone_beside_pytorch_on_macos(texts, compressed, here, mo
     monkeypatch.setattr(shortlist, "sys", SimpleNamespace(platform="darwin", modules={"torch"}))
     monkeypatch.setitem(sys.modules, "faiss", None)  # Importing it now fails.
     assert npsim.search(texts[:5], "c.index") == npsim.search(texts[:5], texts) == expected
+
+
+def test_dedupe_aligns_long_texts_only_where_they_are_near(models, texts, monkeypatch):
+    monkeypatch.setattr(merger, "ALIGNED_TOKENS", 24)
+    monkeypatch.setattr(merger, "MOST_TOKEN_PAIRS", 10)
+    monkeypatch.setattr("npsim.nn.matching.MAX_ALIGNED", 100)
+    near_copies = [texts[0], f"{texts[0]} today"]
+    unrelated = ["the cat sat on a mat " * 30, "interest rates rose again " * 30]
+    found = models["best"].dedupe(unrelated + near_copies, threshold=0.5, guard=False)
+    assert found.duplicate_of == [None, None, None, 2]

@@ -29,10 +29,9 @@ from npsim.text.wording import sketches
 
 CANDIDATES = 8  # A row is tried against this many neighbours, and as many twins of each kind.
 BLOCK = 256  # rows
-ALIGNED_BLOCK = 2400  # tokens, of at most 24 rows
-# A row is aligned with its nearest by vector first, and with no more once it has met so many pairs
-# of tokens. Only long texts come near this.
-MOST_TOKEN_PAIRS = 1_000_000
+ALIGNED_ROWS, ALIGNED_TOKENS = 24, 2400  # These limit a block if the head aligns.
+MOST_TOKEN_PAIRS = 1_000_000  # Only long texts come near this.
+WORTH_ALIGNING = 0.8  # This is a cosine.
 NEAR_COPY = 0.93  # From this score up, the guard always has a look.
 LETTERS, INITIALS = 0, 3  # These are columns of the sketches.
 _DIGITS = re.compile(r"\d+")
@@ -158,8 +157,8 @@ class _Merger:
         starts = np.arange(len(rows) + 1)
         size = BLOCK
         if self.model.ensemble.needs_tokens:
-            lengths = self.lengths[rows].clip(min=ALIGNED_BLOCK // 24)
-            starts, size = np.append(0, lengths.cumsum()), ALIGNED_BLOCK
+            lengths = self.lengths[rows].clip(min=ALIGNED_TOKENS // ALIGNED_ROWS)
+            starts, size = np.append(0, lengths.cumsum()), ALIGNED_TOKENS
         return [rows[first:last] for first, last in blocks(starts, size)]
 
     def against(self, references: int) -> None:
@@ -191,8 +190,8 @@ class _Merger:
 
     def _best(self, block: Ints, among: Ints, shortlist: Shortlist | None) -> Nearest:
         ensemble, embedded = self.model.ensemble, self.embedded
+        spare = 2 if ensemble.width >= WIDE else 8  # Few columns make rough codes.
         if shortlist is not None:
-            spare = 2 if ensemble.width >= WIDE else 8  # Few columns make rough codes.
             rows = shortlist.candidates(embedded, block, spare * self.candidates, self.threads)
         elif ensemble.needs_tokens:
             rows = np.tile(among, (len(block), 1))
@@ -200,18 +199,22 @@ class _Merger:
             order = nearest.Order(ensemble, embedded, embedded)
             return nearest.exact(order, block, among, self.candidates)
         if ensemble.needs_tokens and not self.exact:
-            rows = self._affordable(block, rows)
+            rows = self._worth_aligning(block, rows)[:, : spare * CANDIDATES]
         return nearest.rescore(ensemble, embedded, block, embedded, rows, self.threads)
 
-    def _affordable(self, block: Ints, rows: Ints) -> Ints:
-        vectors, lengths = self.embedded.vectors[0], self.lengths
-        cosines = dot_forward(vectors, block.repeat(rows.shape[1]), rows.ravel()).reshape(
-            rows.shape
-        )
+    def _worth_aligning(self, block: Ints, rows: Ints) -> Ints:
+        """Each row's candidates, the nearest by vector first, as many as fit in MOST_TOKEN_PAIRS.
+
+        The first may go beyond that, if it is near.
+        """
+        left, right = block.repeat(rows.shape[1]), rows.ravel()
+        cosines = dot_forward(self.embedded.vectors[0], left, right).reshape(rows.shape)
         nearest_first = np.argsort(np.where(rows < 0, np.inf, -cosines), kind="stable")
-        rows = np.take_along_axis(rows, nearest_first, 1)
-        costs = lengths[block, None] * lengths[rows]
-        return np.where(costs.cumsum(axis=1) - costs < MOST_TOKEN_PAIRS, rows, -1)
+        rows, cosines = (np.take_along_axis(each, nearest_first, 1) for each in (rows, cosines))
+        costs = self.lengths[block, None] * self.lengths[rows]
+        is_worth = costs.cumsum(axis=1) <= MOST_TOKEN_PAIRS
+        is_worth[:, :1] |= cosines[:, :1] >= WORTH_ALIGNING
+        return np.where(is_worth, rows, -1)
 
     def _settle(self, block: Ints, found: list[Nearest], may_keep: bool) -> list[int]:
         """Decide a block's rows in order, and return those that later rows may join."""

@@ -23,11 +23,15 @@ def word2vec_rows(file: IO[bytes], keeps: Keeps) -> Rows:
         values = _exactly(file, 4 * width)
         if keeps(row, word):
             yield f"row {row + 1}", word, np.frombuffer(values, "<f4")
+    if file.read(100).strip():
+        raise ValueError("its rows do not fit the counts on line 1")
 
 
 def fasttext_rows(file: IO[bytes], keeps: Keeps) -> Rows:
     """A word's vector is the mean of its own row and of the rows for its runs of letters."""
-    _, _, width, *_, buckets, shortest, longest, _, _ = _unpacked(file, "<14id")
+    # The magic number and a version come first, and then the settings that it was trained with.
+    _, _, *settings, _ = _unpacked(file, "<14id")
+    width, (buckets, shortest, longest) = settings[0], settings[8:11]
     entries, word_count, _, _, pruned = _unpacked(file, "<3i2q")
     words = []
     for _ in range(entries):
@@ -37,6 +41,8 @@ def fasttext_rows(file: IO[bytes], keeps: Keeps) -> Rows:
     is_quantised, rows, _ = _unpacked(file, "<?2q")
     if is_quantised:
         raise ValueError("it is a quantised model")
+    if rows != word_count + buckets:
+        raise ValueError("its table does not fit its words")
     table = np.frombuffer(_exactly(file, 4 * rows * width), "<f4").reshape(rows, width)
     for row, word in enumerate(words[:word_count]):
         if keeps(row, word):

@@ -245,7 +245,7 @@ class LlamaPieces(Wordpieces):
         rows = stored.get(checksum_of(self.definition))
         if rows is not None:
             cache.numbers.read([stored["words"].tobytes().decode()], False, CURRENT)
-            cache.add(rows.astype(np.int32) + END_OF_WORD)
+            cache.add(rows.astype(np.int32) + END_OF_WORD)  # The file has no negative numbers.
         return cache
 
     def rows_of(self, words: list[str]) -> list[int] | Ints:
@@ -266,7 +266,7 @@ class LlamaPieces(Wordpieces):
 
 
 def checksum_of(definition: str) -> str:
-    """COMMON_WORDS has each built-in tokeniser's rows under this name, raised to start from 0."""
+    """The name under which COMMON_WORDS has a tokeniser's rows."""
     return str(zlib.crc32(definition.encode()))
 
 

@@ -11,7 +11,7 @@ from npsim.training.config import TrainConfig
 
 LONGEST = 2000  # Of a single text only so many characters are learned from, to bound a batch.
 DROPPED_TOKENS = 0.12
-ALIGNED_RIVALS = 7
+ALIGNED_RIVALS = 7  # Of a batch's other answers, a head that aligns sees only so many.
 
 
 class Objective:
@@ -72,7 +72,7 @@ class Matches(LabelledPairs):
     def batch(self, texts: Texts, chosen: Ints) -> Examples:
         both, queries, answers, _ = super().batch(texts, chosen)
         targets = _ranking_targets(both.keys[queries], both.keys[answers])
-        if both.letters:  # The head aligns tokens, which is too slow for every pair.
+        if both.letters:  # Texts have their letters only for a head that aligns.
             places = np.arange(len(chosen))
             targets[(places - places[:, None]) % len(chosen) > ALIGNED_RIVALS] = NOT_COMPARED
         query, answer = np.nonzero(targets != NOT_COMPARED)
