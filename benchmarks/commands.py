@@ -89,7 +89,7 @@ def every_command():
         "dedupe texts.txt -m m -o out.csv": "dedupe('texts.txt', 'm', output='out.csv')",
         "match texts.txt -o out.csv": "match('texts.txt', output='out.csv')",
         "cluster texts.txt -o out.csv": "cluster('texts.txt', output='out.csv')",
-        "classify texts.txt -m teams -o s.csv": "classify('texts.txt', 'teams', output='s.csv')",
+        "classify texts.txt -m teams -o c.csv": "classify('texts.txt', 'teams', output='c.csv')",
     }
     single = {
         "explain cats dogs -m m": "explain('cats', 'dogs', 'm')",

@@ -11,6 +11,7 @@ SECTIONS = {
         "objectives": "training:objectives",
         "ensemble": "training:ensemble",
         "train-others": "training:others",
+        "study": "study:steps",
         "busy": "training:busy",
     },
     "The kernel": {"kernel": "kernel:steps"},

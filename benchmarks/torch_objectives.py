@@ -10,6 +10,11 @@ def squared_error(model, rows, lengths, labels, mask):
     return (model(rows, lengths, mask) - labels).square().sum()
 
 
+def logistic(model, rows, lengths, labels, mask):
+    z = model.loss["log_k"].exp() * (model(rows, lengths, mask) - model.loss["middle"])
+    return functional.binary_cross_entropy_with_logits(z, labels, reduction="sum")
+
+
 def aligned(model, rows, lengths, labels, mask, shared):
     """The peer gets its `shared` n-grams ready made, though npsim counts them in every step."""
     weights = model.head

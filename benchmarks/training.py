@@ -20,6 +20,7 @@ from benchmarks.torch_peer import TorchTrainer, padded
 from npsim.data.benchmarks import load_pairs
 from npsim.data.downloads import fetch
 from npsim.nn.align import _shared
+from npsim.nn.losses import Logistic
 from npsim.nn.network import Network
 from npsim.nn.ops import dropout_mask
 from npsim.runtime.threads import cores, one_blas_thread
@@ -35,8 +36,11 @@ GLOVE = "vectors/glove.840B.300d.sick.txt"
 
 def epoch(job, pairs, source, preset, with_jax=False, rounds=3, **options):
     settings = override(PRESETS[preset], {"epoch_pairs": 0, **options})
+    objective = objective_for(pairs)
     their_loss = theirs.aligned if settings.head == "align" else theirs.squared_error
-    steps(job, objective_for(pairs), source, settings, their_loss, with_jax, rounds)
+    if isinstance(objective.loss(settings), Logistic):
+        their_loss = theirs.logistic
+    steps(job, objective, source, settings, their_loss, with_jax, rounds)
 
 
 def steps(job, objective, source, settings, their_loss, with_jax=False, rounds=3):

@@ -1,5 +1,6 @@
 """Tiny models and batches. The vocabulary is so small that tokens are sure to repeat."""
 
+from hypothesis import assume
 from hypothesis import strategies as st
 
 from npsim.inspection.pieces import WORDS
@@ -10,6 +11,12 @@ batches = st.lists(st.tuples(text, text), min_size=2, max_size=4).map(
     lambda pairs: [one for pair in pairs for one in pair]
 )
 widths = st.integers(3, 5)
+
+
+def holds(report):
+    """A wrong gradient fails. An untestable one is no pass either: Hypothesis must draw again."""
+    assert not report.wrong, str(report)
+    assume(report.ok)
 
 
 def settings(**fixed):

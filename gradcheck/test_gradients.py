@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from gradcheck.strategies import batches, settings, widths
+from gradcheck.strategies import batches, holds, settings, widths
 from npsim.inspection.finite import SMALLEST, check_gradients
 from npsim.inspection.pieces import Step, check_encoder, check_head, check_loss
 from npsim.nn import stepper
@@ -17,12 +17,6 @@ from npsim.nn.registry import ENCODERS, HEADS, LOSSES
 from npsim.training.config import PRESETS, override
 from npsim.training.imitation import Imitation
 from npsim.training.objectives import Sorting
-
-
-def holds(report):
-    """A wrong gradient fails. An untestable one is no pass either: Hypothesis must draw again."""
-    assert not report.wrong, str(report)
-    assume(report.ok)
 
 
 @pytest.mark.parametrize("name", ENCODERS)

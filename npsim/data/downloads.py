@@ -22,6 +22,11 @@ def local_file(name: str) -> Path | None:
     return Path(folder, name) if folder else None
 
 
+def is_at_hand(name: str) -> bool:
+    path = local_file(name)
+    return path is not None and path.exists()
+
+
 def fetch(name: str) -> Path:
     if path := local_file(name):
         if not path.is_file():

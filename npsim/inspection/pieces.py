@@ -46,7 +46,7 @@ def make_examples(tokens: Tokens, ranking: bool, rng: np.random.Generator) -> Ex
     return objective_for(pairs).batch(make_texts(tokens), np.arange(count))
 
 
-def _check_layer(
+def check_layer(
     layer: Layer,
     inputs: dict[str, Array],
     forward: Callable[[dict[str, Array]], tuple[Any, Any]],
@@ -81,7 +81,7 @@ def check_encoder(settings: TrainConfig, tokens: Tokens = TEXTS, D: int = WIDTH)
     def backward(dy: Array, saved: Any) -> dict[str, Array]:
         return {"x": encoder.backward(Encoded(dy[:B], dy[B:] if len(dy) > B else None), saved)}
 
-    return _check_layer(encoder, {"x": rng.normal(size=(WORDS, D))}, forward, backward, rng)
+    return check_layer(encoder, {"x": rng.normal(size=(WORDS, D))}, forward, backward, rng)
 
 
 def check_head(settings: TrainConfig, tokens: Tokens = TEXTS, D: int = WIDTH) -> Report:
@@ -99,7 +99,7 @@ def check_head(settings: TrainConfig, tokens: Tokens = TEXTS, D: int = WIDTH) ->
     def backward(draw: Array, saved: Any) -> dict[str, Array]:
         return dict(zip(inputs, head.backward(draw, saved), strict=False))
 
-    return _check_layer(head, inputs, forward, backward, rng)
+    return check_layer(head, inputs, forward, backward, rng)
 
 
 def check_loss(settings: TrainConfig, tokens: Tokens = TEXTS) -> Report:
@@ -107,7 +107,7 @@ def check_loss(settings: TrainConfig, tokens: Tokens = TEXTS) -> Report:
     loss = settings.make_loss("mse")
     examples = make_examples(tokens, loss.ranking, rng)
     raw = rng.uniform(0.4, 0.6, len(examples.left))
-    return _check_layer(
+    return check_layer(
         loss,
         {"raw": raw},
         lambda arrays: loss.forward(arrays["raw"], examples.targets),

@@ -51,6 +51,15 @@ class LSTMCell(Cell):
     def backward(self, dh: Floats, saved: LSTMSaved) -> Floats:
         return self.gradients(dh, saved).dwx
 
+    def by_gate(self) -> dict[str, Floats]:
+        """The weights by the names that lstm_numpy.py gives them."""
+        whole = {"W": self.input.W.value, "U": self.U.value, "b": self.input.b.value}
+        return {
+            f"{name}_{gate}": part
+            for name, weights in whole.items()
+            for gate, part in zip("gifo", np.split(weights, 4, axis=-1), strict=True)
+        }
+
     def gradients(self, dh: Floats, saved: LSTMSaved) -> Gradients:
         found = lstm_backward(dh, saved.states, self.U.value, saved.packed, saved.V)
         self.U.grad += found.dU

@@ -187,7 +187,7 @@ class Hinge(Ranking):
     """max(score + cost) - gold score. With a margin of 0 it is the perceptron."""
 
     def loss_and_slope(self, scores: Floats, gold: Floats) -> tuple[Floats, Floats]:
-        worst, dworst = _maximum(scores + self.margin * (1 - gold))
+        worst, dworst = maximum(scores + self.margin * (1 - gold))
         return worst - scores.diagonal(), dworst - gold
 
 
@@ -196,8 +196,8 @@ class Ramp(Ranking):
 
     def loss_and_slope(self, scores: Floats, gold: Floats) -> tuple[Floats, Floats]:
         cost = self.margin * (1 - gold)
-        with_cost, dwith_cost = _maximum(scores + cost)
-        less_cost, dless_cost = _maximum(scores - cost)
+        with_cost, dwith_cost = maximum(scores + cost)
+        less_cost, dless_cost = maximum(scores - cost)
         return with_cost - less_cost, dwith_cost - dless_cost
 
 
@@ -214,6 +214,6 @@ def _sigmoid(z: Floats) -> Floats:
     return 0.5 + 0.5 * np.tanh(z / 2)
 
 
-def _maximum(scores: Floats) -> tuple[Floats, Floats]:
+def maximum(scores: Floats) -> tuple[Floats, Floats]:
     """Each row's maximum and its slope, which is 1 at the winner."""
-    return scores.max(axis=1), np.eye(len(scores), dtype=scores.dtype)[scores.argmax(axis=1)]
+    return scores.max(axis=1), np.eye(scores.shape[1], dtype=scores.dtype)[scores.argmax(axis=1)]

@@ -28,10 +28,13 @@ def sigmoid(z: Array) -> Array:
     return 1 / (1 + np.exp(-z))
 
 
-def lstm_forward(x: Array, weights: dict[str, Array]) -> tuple[Array, list[Step]]:
+def lstm_forward(
+    x: Array, weights: dict[str, Array], h_start: Any = 0, c_start: Any = 0
+) -> tuple[Array, list[Step]]:
     """x: (T, D) -> h: (T, H), and what each step saves for the backward pass."""
     w = weights
-    h_prev = c_prev = np.zeros_like(w["b_i"])
+    zeros = np.zeros_like(w["b_i"])
+    h_prev, c_prev = zeros + h_start, zeros + c_start
     states, saved = [], []
     for x_t in x:
         i = sigmoid(x_t @ w["W_i"] + h_prev @ w["U_i"] + w["b_i"])  # (1)

@@ -1,8 +1,11 @@
 """Self-contained HTML pages."""
 
+import base64
 import html
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+from npsim.reports.figures import render
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 76rem;
@@ -31,6 +34,19 @@ def page(title: str, body: str) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f"<title>{html.escape(title)}</title>\n<style>{STYLE}</style>\n{body}\n</html>\n"
     )
+
+
+def heading(text: str) -> str:
+    return f"<h2>{html.escape(text)}</h2>"
+
+
+def paragraph(text: str, style: str = "") -> str:
+    return f'<p class="{style}">{html.escape(text)}</p>'
+
+
+def image(figure: Any, description: str) -> str:
+    content = base64.b64encode(render(figure)).decode()
+    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{content}">'
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

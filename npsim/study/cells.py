@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npsim.errors import NpsimError
+from npsim.model.metrics import pearson
 from npsim.runtime.files import write_bytes
 from npsim.runtime.progress import progress, quiet
 from npsim.runtime.workers import workers
@@ -54,6 +55,8 @@ DEPTHS = {
     for skip in (False, True)
 }
 
+MALSTM_PARTS: dict[str, dict[str, Any]] = {}
+
 SOURCE = Path(__file__).parent.parent
 
 log = logging.getLogger("npsim")
@@ -77,15 +80,17 @@ class Cell(NamedTuple):
 
     def key(self) -> str:
         """Changes with anything that could change the result."""
-        digest = hashlib.sha256(repr((_code_digest(), PRESETS, self.options, self.seed)).encode())
-        digest.update(
-            np.ascontiguousarray(self.vectors.table[:: len(self.vectors.table) // 500 + 1]).data
-        )
-        for pairs in (self.data.train, self.data.dev, *(data.test for data in self.tests)):
-            digest.update(
-                json.dumps([self.vectors.name, pairs.a, pairs.b, pairs.labels.tolist()]).encode()
-            )
-        return digest.hexdigest()[:24]
+        splits = self.data.train, self.data.dev, *(data.test for data in self.tests)
+        data = [(pairs.a, pairs.b, pairs.labels.tolist()) for pairs in splits]
+        return digest_of((PRESETS, self.options, self.seed, data), [self.vectors])
+
+
+def digest_of(facts: Any, tables: list[Vectors]) -> str:
+    """A name for a result, which changes with these facts, the vectors and npsim's code."""
+    digest = hashlib.sha256(repr((_code_digest(), facts, [each.name for each in tables])).encode())
+    for each in tables:
+        digest.update(np.ascontiguousarray(each.table[:: len(each.table) // 500 + 1]).data)
+    return digest.hexdigest()[:24]
 
 
 @functools.cache
@@ -134,6 +139,7 @@ def _run(cell: Cell) -> dict[str, Any]:
                 other.name: model.score(other.test.a, other.test.b, 1).tolist()
                 for other in cell.tests
             },
+            "dev": pearson(model.score(data.dev.a, data.dev.b, 1), data.dev.labels),
             "examples": [model.score(a, b) for _, a, b, *_ in EXAMPLES],
             "untrained": not model.is_trained,
         }

@@ -5,10 +5,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.decomposition import PCA
 
 from npsim.data.downloads import fetch
 from npsim.model.metrics import spearman
 from npsim.nn.arrays import Floats
+from npsim.nn.ops import unit_forward
+from npsim.study import autoencoder
+from npsim.study.counts import Corpus
 from npsim.text.vectors import Vectors
 
 KINDS = {
@@ -20,6 +24,7 @@ KINDS = {
 Ratings = dict[
     str, dict[tuple[str, ...], list[float]]
 ]  # kind -> the four words of a pair -> ratings
+Table = dict[str, dict[str, float]]  # function -> kind -> Spearman
 
 
 class Phrases(NamedTuple):
@@ -33,6 +38,12 @@ def _dot(u: Floats, v: Floats) -> Floats:
     return (u * v).sum(axis=1, keepdims=True)
 
 
+def _tensor_product(p: Phrases, _: None) -> Floats:
+    """u vᵀ, on only as many axes as there are phrases. That changes no cosine."""
+    u, v = (np.linalg.qr(words.T)[1].T for words in (p.u, p.v))
+    return (u[:, :, None] * v[:, None]).reshape(len(u), -1)
+
+
 def _dilation(p: Phrases, weight: tuple[float, bool]) -> Floats:
     stretch, swap = weight
     u, v = (p.v, p.u) if swap else (p.u, p.v)
@@ -44,7 +55,7 @@ FUNCTIONS: dict[str, tuple[Callable[[Phrases, Any], Floats], list[Any]]] = {
     "additive": (lambda p, _: p.u + p.v, [None]),
     "Kintsch": (lambda p, _: p.u + p.v + p.neighbour, [None]),
     "multiplicative": (lambda p, _: p.u * p.v, [None]),
-    "tensor product": (lambda p, _: (p.u[:, :, None] * p.v[:, None]).reshape(len(p.u), -1), [None]),
+    "tensor product": (_tensor_product, [None]),
     "circular convolution": (
         lambda p, _: np.fft.irfft(np.fft.rfft(p.u) * np.fft.rfft(p.v), p.u.shape[1]),
         [None],
@@ -74,36 +85,67 @@ def load_ratings() -> Ratings:
     return ratings
 
 
-def composition_table(vectors: Vectors, ratings: Ratings) -> dict[str, dict[str, float]]:
-    """Spearman with individual ratings, by function and kind of phrase.
-
-    The pairs are cut into two halves. Each half is scored with the weights that suit the other,
-    and the two correlations are averaged.
-    """
+def composition_table(vectors: Vectors, ratings: Ratings, corpus: Corpus | None = None) -> Table:
+    """With a `corpus` to learn from, the autoencoder is among the functions."""
     table = vectors.table.astype(np.float32)
     unit = table / (np.linalg.norm(table, axis=1, keepdims=True) + 1e-12)
-    results: dict[str, dict[str, float]] = {name: {} for name in FUNCTIONS}
+    functions = FUNCTIONS | (
+        {"autoencoder": (_autoencoder(vectors, corpus), [None])} if corpus else {}
+    )
+    results: Table = {name: {} for name in functions}
     for kind, rated in ratings.items():
-        pairs = sorted(rated)
-        pieces = vectors.tokenizer([word for pair in pairs for word in pair]).tokens
-        words = np.add.reduceat(table[pieces.values], pieces.starts[:-1])
+        words = vectors.of_words([word for pair in sorted(rated) for word in pair])
         u, v = words[0::2], words[1::2]
         near = np.argsort(-u @ unit.T, axis=1)[:, 1:21]  # the nearest of all is u itself
         neighbour = table[
             near[np.arange(len(u)), np.einsum("nkd,nd->nk", unit[near], v).argmax(axis=1)]
         ]
         phrases = Phrases(u, v, u if kind == "verbobjects" else v, neighbour)
-        pair_of = np.arange(len(pairs)).repeat([len(rated[pair]) for pair in pairs])
-        human = np.concatenate([rated[pair] for pair in pairs])
-        halves = [pair_of % 2 == half for half in (0, 1)]
-        for name, (compose, weights) in FUNCTIONS.items():
-            cosines = [_cosines(compose(phrases, weight))[pair_of] for weight in weights]
-            fits = np.array(
-                [[spearman(scores[half], human[half]) for half in halves] for scores in cosines]
-            )
-            chosen = np.nan_to_num(fits, nan=-1).argmax(axis=0)
-            results[name][KINDS[kind]] = float(fits[chosen[1], 0] + fits[chosen[0], 1]) / 2
+        for name, (compose, weights) in functions.items():
+            results[name][KINDS[kind]] = _spearman([compose(phrases, w) for w in weights], rated)
     return results
+
+
+def target_units(corpus: Corpus, ratings: Ratings) -> dict[str, Any]:
+    """Each phrase by its own counts. A pair in which one never occurs has a cosine of 0."""
+    found: dict[str, Any] = {"spearman": {}, "covered": {}}
+    for kind, rated in ratings.items():
+        phrases = [(pair[k], pair[k + 1]) for pair in sorted(rated) for k in (0, 2)]
+        vectors = corpus.phrase_vectors(phrases, most_between=2 if kind == "verbobjects" else 0)
+        occurs = dict(zip(phrases, vectors.any(axis=1).tolist(), strict=True))
+        found["spearman"][KINDS[kind]] = _spearman([vectors], rated)
+        found["covered"][KINDS[kind]] = [sum(occurs.values()), len(occurs)]
+    return found
+
+
+def _spearman(choices: list[Floats], rated: dict[tuple[str, ...], list[float]]) -> float:
+    """The correlation with individual ratings. `choices` has the phrases for each weight.
+
+    The pairs are cut into two halves. Each half is scored with the weight that suits the other,
+    and the two correlations are averaged.
+    """
+    pairs = sorted(rated)
+    pair_of = np.arange(len(pairs)).repeat([len(rated[pair]) for pair in pairs])
+    human = np.concatenate([rated[pair] for pair in pairs])
+    halves = [pair_of % 2 == half for half in (0, 1)]
+    cosines = [_cosines(phrases)[pair_of] for phrases in choices]
+    fits = np.array([[spearman(each[half], human[half]) for half in halves] for each in cosines])
+    chosen = np.nan_to_num(fits, nan=-1).argmax(axis=0)
+    return float(fits[chosen[1], 0] + fits[chosen[0], 1]) / 2
+
+
+def _autoencoder(vectors: Vectors, corpus: Corpus) -> Callable[[Phrases, Any], Floats]:
+    """It works on the vectors' first principal axes, and learns from runs of content words."""
+    runs = corpus.runs(autoencoder.RUN)
+    words, places = np.unique(runs, return_inverse=True)
+    table = unit_forward(vectors.of_words(words.tolist()))[0]
+    axes = PCA(min(autoencoder.WIDTH, *table.shape), random_state=0).fit(table)
+
+    def narrowed(rows: Floats) -> Floats:
+        return unit_forward(np.ascontiguousarray(axes.transform(unit_forward(rows.copy())[0])))[0]
+
+    network = autoencoder.trained(narrowed(table)[places])
+    return lambda phrases, _: network.compose(narrowed(phrases.u), narrowed(phrases.v))
 
 
 def _cosines(p: Floats) -> Floats:

@@ -1,12 +1,22 @@
 """What the papers report.
 
 Espinosa, "An Empirical Study on End-to-End Sentence Modelling"; Mueller and Thyagarajan 2016;
-Mitchell and Lapata 2010.
+Mitchell and Lapata 2010; Blacoe and Lapata 2012; Tai et al. 2015; Johnson et al. 2017; Gimpel 2012.
 """
 
 from typing import Any
 
-EXPERIMENTS = ("study", "presets", "encoders", "depth", "composition")
+EXPERIMENTS = (
+    "study",
+    "presets",
+    "encoders",
+    "depth",
+    "composition",
+    "malstm",
+    "trees",
+    "translation",
+    "parsing",
+)
 DATA = ("sick", "pit", "sts16")
 
 # Test Pearson on each of DATA, by model and by the kind of vectors.
@@ -60,7 +70,19 @@ COMPOSITION = {
     "weighted additive": (0.44, 0.41, 0.34),
     "dilation": (0.44, 0.41, 0.38),
     "head only": (0.43, 0.17, 0.24),
+    "target unit": (0.43, 0.34, 0.29),
+    "autoencoder": (0.31, 0.30, 0.28),  # This one is Blacoe and Lapata's.
 }
+ON_LEARNED_VECTORS = {
+    "additive": (0.28, 0.26, 0.24),
+    "multiplicative": (0.26, 0.22, 0.18),
+    "autoencoder": (0.19, 0.24, 0.28),
+}
+
+TREES = {"dependency": 0.8676, "constituency": 0.858}  # This is Pearson on SICK.
+# These are BLEU, on other languages and with far larger systems.
+TUNING = {"MERT": 35.9, "fear": 34.9, "hope": 35.2, "hope-fear": 35.7}
+ROUTES = {"zero-shot": "21.6 and 24.8", "through English": "30.9"}
 
 
 def on(data: str, figures: tuple[float, ...]) -> float | None:

@@ -1,14 +1,12 @@
 """The study's figures as one self-contained page."""
 
-import base64
 import html
 from collections.abc import Iterator
 from typing import Any
 
 from npsim.reports.figures import bar_chart
-from npsim.reports.figures import render as render_figure
-from npsim.reports.pages import page, table
-from npsim.study import published
+from npsim.reports.pages import heading, image, page, paragraph, table
+from npsim.study import further_report, published
 
 Figures = dict[str, Any]
 
@@ -22,8 +20,10 @@ frozen. The baseline is the cosine of lower-cased word counts. The vectors calle
 WordLlama's 256-d wordpieces. The malstm rows also pre-train on STS 2012-14 and add 10,022 pairs
 with WordNet synonyms. No dev or test pair is trained on."""
 SOURCES = """Published figures: Espinosa, An Empirical Study on End-to-End Sentence Modelling;
-Mueller and Thyagarajan 2016; Mitchell and Lapata 2010. Data: SICK (Marelli et al. 2014), PIT (Xu et
-al. 2015) and SemEval STS (Agirre et al. 2012 to 2016), each under its own terms."""
+Mueller and Thyagarajan 2016; Mitchell and Lapata 2010; Blacoe and Lapata 2012; Tai et al. 2015;
+Gimpel 2012; Johnson et al. 2017. Data: SICK (Marelli et al. 2014), PIT (Xu et al. 2015),
+SemEval STS (Agirre et al. 2012 to 2016), Tatoeba and GeoQuery (Zelle and Mooney 1996), each under
+its own terms."""
 
 
 def render(figures: Figures) -> str:
@@ -35,7 +35,7 @@ def render(figures: Figures) -> str:
         _hardest,
         _encoders,
         _depth,
-        _composition,
+        *further_report.SECTIONS,
         _organisers,
     )
     body = [part for section in sections for part in section(figures)]
@@ -43,17 +43,15 @@ def render(figures: Figures) -> str:
     return page(
         title,
         "\n".join(
-            [f"<h1>{title}</h1>", *body, _heading("Method"), _text(METHOD), _text(SOURCES, "note")]
+            [
+                f"<h1>{title}</h1>",
+                *body,
+                heading("Method"),
+                paragraph(METHOD),
+                paragraph(SOURCES, "note"),
+            ]
         ),
     )
-
-
-def _heading(text: str) -> str:
-    return f"<h2>{html.escape(text)}</h2>"
-
-
-def _text(text: str, style: str = "") -> str:
-    return f'<p class="{style}">{html.escape(text)}</p>'
 
 
 def _number(value: float | None, spec: str = ".3f") -> str:
@@ -106,8 +104,8 @@ def _main(figures: Figures) -> Iterator[str]:
                     *(text for figure in theirs for text in ("not run", figure)),
                 ]
             )
-    yield _heading("Test Pearson")
-    yield _text(
+    yield heading("Test Pearson")
+    yield paragraph(
         f"The mean ± standard deviation over {figures['seeds']} "
         f"seed{'s' * (figures['seeds'] > 1)}. Each model is trained on the set that it is tested "
         "on; the next table says on which part. A published figure stands only beside vectors of "
@@ -122,22 +120,24 @@ def _main(figures: Figures) -> Iterator[str]:
         if "not_run" in cell
     }
     for vectors, data, why in sorted(reasons):
-        yield _text(f"Not run with {vectors} on {data}: {why.rstrip('.')}.", "note")
+        yield paragraph(f"Not run with {vectors} on {data}: {why.rstrip('.')}.", "note")
     if figures.get("missing_vectors"):
-        yield _text(
+        yield paragraph(
             "To fill the rows marked not given, pass those vectors with --vectors, as a file or a "
             "gensim-data name.",
             "note",
         )
     if any(cell["experiment"] == "presets" and cell.get("untrained") for cell in figures["cells"]):
-        yield _text(
+        yield paragraph(
             "† With at least one seed, training did not beat its start on dev, so that was kept.",
             "note",
         )
 
 
 def _data(figures: Figures) -> Iterator[str]:
-    yield _heading("Data and unknown words")
+    if not figures["data"]:
+        return
+    yield heading("Data and unknown words")
     yield table(
         ["Set", "Train", "Dev", "Test", "Vocabulary", "published"],
         (
@@ -175,9 +175,8 @@ def _categories(figures: Figures) -> Iterator[str]:
     if found:
         groups = list(next(iter(found.values())))
         series = {name: [value or 0 for value in values.values()] for name, values in found.items()}
-        image = base64.b64encode(render_figure(bar_chart(groups, series, "Pearson"))).decode()
-        yield _heading("STS 2016 by category")
-        yield f'<img alt="Pearson by category and model" src="data:image/png;base64,{image}">'
+        yield heading("STS 2016 by category")
+        yield image(bar_chart(groups, series, "Pearson"), "Pearson by category and model")
 
 
 def _examples(figures: Figures) -> Iterator[str]:
@@ -209,7 +208,7 @@ def _examples(figures: Figures) -> Iterator[str]:
                 ),
             ]
         )
-    yield _heading("The study's example pairs")
+    yield heading("The study's example pairs")
     yield table(
         ["Model", "Vectors", *(f"{name}: {a} / {b}" for _, name, a, b, *_ in examples)], rows
     )
@@ -218,8 +217,8 @@ def _examples(figures: Figures) -> Iterator[str]:
 def _hardest(figures: Figures) -> Iterator[str]:
     if not (found := figures.get("hardest")):
         return
-    yield _heading("The hardest pairs")
-    yield _text(
+    yield heading("The hardest pairs")
+    yield paragraph(
         "The test pairs on which the LSTM, with its first seed, is furthest from the label. In a "
         "near-copy, each text has at most two words that the other lacks. The study found about "
         "60% to be near-copies or to hold an unknown word."
@@ -263,8 +262,8 @@ def _hardest(figures: Figures) -> Iterator[str]:
 def _encoders(figures: Figures) -> Iterator[str]:
     if found := _rows(figures, "encoders"):
         home, *away = names = _names(figures)
-        yield _heading("Encoders in and out of their training domain")
-        yield _text(
+        yield heading("Encoders in and out of their training domain")
+        yield paragraph(
             f"Each is trained on {home} with the default preset's schedule and vectors, and scored "
             "by cosine. The recurrent ones have 128 units and take the mean of their states; "
             "residual is the default encoder. The iRNN needs a lower rate, 0.0005."
@@ -277,8 +276,8 @@ def _encoders(figures: Figures) -> Iterator[str]:
 
 def _depth(figures: Figures) -> Iterator[str]:
     if found := [cell for cell in figures["cells"] if cell["experiment"] == "depth"]:
-        yield _heading("Depth")
-        yield _text(
+        yield heading("Depth")
+        yield paragraph(
             f"Stacked LSTMs of 64 units on {found[0]['tested_on']}. A residual stack adds each "
             "upper layer's input to its output."
         )
@@ -291,35 +290,9 @@ def _depth(figures: Figures) -> Iterator[str]:
         )
 
 
-def _composition(figures: Figures) -> Iterator[str]:
-    if not (found := figures.get("composition")):
-        return
-    rows = []
-    for name, theirs in published.COMPOSITION.items():
-        ours = [
-            "not run"
-            if isinstance(result, str)
-            else " / ".join(_number(value, ".2f") for value in result[name].values())
-            for result in found.values()
-        ]
-        rows.append([name, " / ".join(f"{value:.2f}" for value in theirs), *ours])
-    yield _heading("Composing two words")
-    yield _text(
-        "Spearman with individual ratings of adjective-noun / noun-noun / verb-object phrases. "
-        "Weights are chosen on one half of the pairs and scored on the other. The published "
-        "figures are for co-occurrence counts, so they need not match."
-    )
-    yield table(["Function", "published", *found], rows)
-    yield from (
-        _text(f"{name} was not run: {why}.", "note")
-        for name, why in found.items()
-        if isinstance(why, str)
-    )
-
-
 def _organisers(figures: Figures) -> Iterator[str]:
     if found := figures.get("organisers"):
-        yield _heading("A check of the evaluation code")
+        yield heading("A check of the evaluation code")
         yield table(
             ["Baseline", "Measured", "Organisers"],
             ([name, f"{value:.5f}", published.ORGANISERS[name]] for name, value in found.items()),

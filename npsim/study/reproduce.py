@@ -12,15 +12,17 @@ from typing import Any
 import numpy as np
 
 from npsim.data.benchmarks import benchmark_name, load_pairs
+from npsim.data.downloads import is_at_hand
 from npsim.data.splits import hold_out
 from npsim.errors import NpsimError, UsageError
 from npsim.jobs.evaluation import term_frequency_cosine
 from npsim.model.metrics import grouped_pearson, hardest, pearson
 from npsim.runtime.files import PathLike, is_path, write_bytes
 from npsim.runtime.threads import thread_count
-from npsim.study import cells, published
+from npsim.study import cells, further, published
 from npsim.study.cells import Cell, Data
-from npsim.study.composition import composition_table, load_ratings
+from npsim.study.composition import Ratings, composition_table, load_ratings, target_units
+from npsim.study.counts import Corpus, read_sentences
 from npsim.study.organisers import organisers_figures
 from npsim.study.report import render
 from npsim.tables.layout import Layout
@@ -62,6 +64,7 @@ def reproduce(
     sets = [
         _load(name, Layout.of(layout), label_range)
         for name in dict.fromkeys(names or published.DATA)
+        if not set(chosen) <= further.NEEDS.keys()  # Those bring their own data.
     ]
     if len({one.name for one in sets}) < len(sets):
         raise UsageError("Two data files have the same name; rename one.")
@@ -69,7 +72,20 @@ def reproduce(
     phrases = [" ".join(pair) for rated in ratings.values() for pair in rated]
     examples = [text for example in published.EXAMPLES for text in example[1:3]]
     texts = [text for one in sets for text in _texts(one)] + phrases + examples
-    words = [load_vectors(source, texts, 30_000 if ratings else 0) for source in sources]
+    further.check_libraries(chosen)
+    lacks_data = [
+        name for name, path in further.NEEDS.items() if name in chosen and not is_at_hand(path)
+    ]
+    if lacks_data and len(lacks_data) == len(chosen):
+        raise NpsimError(
+            f"NPSIM_DATA must name a folder that holds {further.NEEDS[lacks_data[0]]}."
+        )
+    can_run = set(chosen) - set(lacks_data)
+    tree_words = further.tree_words() if "trees" in can_run else []
+    words = [
+        load_vectors(source, texts + tree_words, 30_000 if ratings else 0) for source in sources
+    ]
+    folder, threads = page.with_suffix(".cells"), thread_count(threads)
 
     plan = list(_plan(chosen, sets, words, seeds))
     lacking = {
@@ -77,7 +93,7 @@ def reproduce(
     }
     reasons = [lacking.get((id(cell.vectors), cell.data.name)) for cell in plan]
     runnable = [cell for cell, why in zip(plan, reasons, strict=True) if not why]
-    results = cells.run_cells(runnable, page.with_suffix(".cells"), thread_count(threads))
+    results = cells.run_cells(runnable, folder, threads)
     runs = [
         (cell, {"not_run": why} if why else next(results))
         for cell, why in zip(plan, reasons, strict=True)
@@ -95,14 +111,32 @@ def reproduce(
         if {"pit", "sts16"} <= {one.name for one in sets}:
             figures["organisers"] = organisers_figures()
     if ratings:
-        figures["composition"] = {
-            table.name: _lacking(table, phrases) or composition_table(table, ratings)
-            for table in (*words, default_vectors())
-        }
+        figures |= _composition(words, ratings, phrases)
+    if "trees" in can_run:
+        tables = [table for table in words if not _lacking(table, tree_words)]
+        figures["trees"] = further.tree_figures(
+            tables or [default_vectors()], seeds, folder, threads
+        )
+    if "parsing" in can_run:
+        figures["parsing"] = further.parsing_figures(seeds, folder, threads)
+    if "translation" in can_run:
+        figures["translation"] = further.translation_figures(folder, threads)
+    figures["lacks_data"] = {name: further.NEEDS[name] for name in lacks_data}
     figures = json.loads(json.dumps(figures), parse_constant=lambda _: None)  # NaN is not JSON
     write_bytes(as_json, json.dumps(figures, indent=1).encode())
     write_bytes(page, render(figures).encode(errors="replace"))
     return figures
+
+
+def _composition(words: list[Vectors], ratings: Ratings, phrases: list[str]) -> Figures:
+    """The counts and the autoencoder need a corpus."""
+    corpus = Corpus.of(read_sentences()) if is_at_hand("corpus") else None
+    counts = [corpus.word_vectors(sorted(set(" ".join(phrases).split())))] if corpus else []
+    tables = {
+        table.name: _lacking(table, phrases) or composition_table(table, ratings, corpus)
+        for table in (*counts, *words, default_vectors())
+    }
+    return {"composition": tables, "target_units": corpus and target_units(corpus, ratings)}
 
 
 def _listed(given: Any) -> list[Any]:
@@ -144,6 +178,12 @@ def _plan(chosen: list[Any], sets: list[Data], words: list[Vectors], seeds: int)
                 ("presets", "malstm", table, {"preset": "malstm"}) for table in (*words, pieces)
             ]
             rows += [("presets", name, pieces, {"preset": name}) for name in ("default", "best")]
+        if "malstm" in chosen and data is sets[0]:
+            covering = (table for table in words[::-1] if not _lacking(table, _texts(data)))
+            table = next(covering, pieces)
+            rows += [
+                ("malstm", name, table, options) for name, options in cells.MALSTM_PARTS.items()
+            ]
         for experiment, models in (("encoders", cells.ENCODERS), ("depth", cells.DEPTHS)):
             if experiment in chosen and data is sets[0]:
                 rows += [(experiment, name, pieces, options) for name, options in models.items()]
@@ -246,6 +286,7 @@ def _summaries(runs: list[tuple[Cell, Figures]]) -> Iterator[Figures]:
                     "examples": np.mean(
                         [result["examples"] for result in results], axis=0
                     ).tolist(),
+                    "dev": [result["dev"] for result in results],
                     "untrained": sum(result["untrained"] for result in results),
                 }
             )

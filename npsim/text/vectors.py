@@ -39,6 +39,11 @@ class Vectors(NamedTuple):
     tokenizer: Tokenizer
     table: Floats  # one row a token
 
+    def of_words(self, words: Sequence[str]) -> Floats:
+        """Each word's vector is the sum of its tokens'."""
+        pieces = self.tokenizer(words).tokens
+        return np.add.reduceat(self.table[pieces.values].astype(np.float32), pieces.starts[:-1])
+
     def with_rules(self, rules: int) -> Vectors:
         """The same vectors, read with another version of the text rules."""
         if rules == self.tokenizer.rules:

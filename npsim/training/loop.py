@@ -159,13 +159,17 @@ class Learner:
         return total / len(order)
 
     def snapshot(self) -> tuple[Member, Loss]:
-        """A copy of the weights, blended with the last snapshot or else with the start."""
+        trainable, table = self.averaged()
+        return Member(trainable.network, table), trainable.loss
+
+    def averaged(self) -> tuple[Trainable, Floats]:
+        """A copy of the weights, blended with the last copy or else with the start."""
         self.averaged_weights = self._blended(self.stepper.weights, self.averaged_weights)
         if self.config.vector_lr:
             self.averaged_table = self._blended(self.stepper.table, self.averaged_table)
         trainable = self.stepper.trainable.copy()
         trainable.bind(self.averaged_weights)
-        return Member(trainable.network, self.averaged_table), trainable.loss
+        return trainable, self.averaged_table
 
     def _blended(self, new: Floats, old: Floats) -> Floats:
         return new + np.float32(self.config.averaging) * (old - new)
