@@ -55,7 +55,20 @@ DEPTHS = {
     for skip in (False, True)
 }
 
-MALSTM_PARTS: dict[str, dict[str, Any]] = {}
+_BARE = {"preset": "malstm", "pretrain": "none", "augment": 0}
+_OWN_WAYS = {"unit_vectors": True, "optimizer": "adam", "lr": 0.005, "decay": 0.95, "dropout": 0.2}
+MALSTM_PARTS: dict[str, dict[str, Any]] = {
+    "the whole recipe": {"preset": "malstm"},
+    "bare: no pre-training, no synonyms": _BARE,
+    "bare, with pre-training": {"preset": "malstm", "augment": 0},
+    "bare, with synonyms": {"preset": "malstm", "pretrain": "none"},
+    "bare, vectors of length 1": _BARE | {"unit_vectors": True},
+    "bare, at most 10 epochs": _BARE | {"epochs": 10},
+    "bare, 120 epochs": _BARE | {"epochs": 120, "patience": 120},
+    "bare, no calibration": _BARE | {"calibrate": False},
+    "bare, weights averaged over epochs": _BARE | {"averaging": 0.7},
+    "the same, with Adam on vectors of length 1": _BARE | _OWN_WAYS | {"averaging": 0.7},
+}
 
 SOURCE = Path(__file__).parent.parent
 

@@ -28,7 +28,7 @@ def malstm(figures: Figures) -> Iterator[str]:
     yield heading("The parts of the full MaLSTM")
     yield paragraph(
         f"Pearson on {found[0]['tested_on']} with the vectors {found[0]['vectors']}. "
-        "Each row changes the preset as it says. Mueller and Thyagarajan report 0.882 on "
+        "Each row changes the recipe as it says. Mueller and Thyagarajan report 0.882 on "
         "SICK's test split, with word2vec."
     )
     rows = (

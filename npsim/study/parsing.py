@@ -4,6 +4,7 @@
 in both the question and the form, and is put back afterwards (Dong and Lapata 2016).
 """
 
+import functools
 import re
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from npsim.study.translation.beam import beam_search
 from npsim.study.translation.fitting import Recipe, fit
 from npsim.study.translation.translator import as_pairs
 
-RECIPE = Recipe(width=96, layers=2, epochs=60, batch_size=16, lr=0.006, table_lr=0.02, dropout=0.3)
+RECIPE = Recipe(width=96, layers=2, epochs=80, batch_size=16, lr=0.006, table_lr=0.02, dropout=0.45)
 BEAM = 5
 _TOKEN = re.compile(r"'[^']*'|\w+\(?|\\\+|\S")
 _CONSTANT = re.compile(r"(\w+)id\('?([\w .]+)")
@@ -59,6 +60,13 @@ class Names:
         return self.known.sub(hide, text).split(), tokens
 
 
+def _is_sound(tokens: list[str], names: set[str]) -> bool:
+    """Its brackets close, and it has the question's names and no others."""
+    form = "".join(tokens)
+    has_names = names == {token for token in tokens if token.startswith("<")}
+    return has_names and form.count("(") == form.count(")")
+
+
 def exact_match(train: list[Question], test: list[Question], seed: int) -> dict[str, Any]:
     names, numbers = Names(train), {"<end>": 0, "<unknown>": 1}
     sources, targets = [], []
@@ -74,7 +82,9 @@ def exact_match(train: list[Question], test: list[Question], seed: int) -> dict[
     forms = []
     for (_, hidden), found in zip(asked, beam_search(model, sources, BEAM, 1), strict=True):
         shown = {token: name for name, token in hidden.items()}
-        forms.append("".join(shown.get(spelt[k], spelt[k]) for k in found[0].tokens))
+        written = [[spelt[number] for number in candidate.tokens] for candidate in found]
+        best = max(written, key=functools.partial(_is_sound, names=set(shown)))
+        forms.append("".join(shown.get(token, token) for token in best))
     rows = [[each.text, "".join(each.tokens), form] for each, form in zip(test, forms, strict=True)]
     mistakes = [row for row in rows if row[1] != row[2]]
     return {"test": 1 - len(mistakes) / len(test), "mistakes": mistakes[:6]}
