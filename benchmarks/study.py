@@ -72,24 +72,26 @@ def _tree_steps(kind, steps=20):
 
 def _translator_steps(steps=8):
     data, rng = tatoeba.load(), np.random.default_rng(0)
-    pieces = tatoeba.Wordpieces([text for side in data.train["deu"] for text in side])
+    pieces = experiment.wordpieces(data)
     pairs = experiment.lessons(data, pieces)
     batches = [
         pairs.take(rng.choice(len(pairs), experiment.RECIPE.batch_size)) for _ in range(steps)
     ]
     stepper = fitting.new_stepper(pieces.count, experiment.RECIPE, 0, cores())
     twin = torch_study.Translator(stepper.trainable.network, stepper.table)
-    losses = [lambda each=each: twin.losses(*each).sum() for each in map(twin.inputs, batches)]
-    examples = list(map(fitting.as_examples, batches))
-    np.testing.assert_allclose(losses[0]().item(), stepper.gradient(examples[0]).loss, 1e-4)
-    peers = {
-        f"PyTorch, {n} threads": _theirs(n, [*twin.dense(), twin.table], losses)
-        for n in (1, cores())
-    }
-    report(
-        f"{steps} steps, the translator",
-        race({"npsim": functools.partial(_ours, stepper, examples)} | peers, 3),
-    )
+
+    def losses(parts):
+        """A batch that is cut into parts by length needs less padding."""
+        for batch in batches:
+            by_length = np.array_split(np.argsort(batch.tokens.lengths), parts)
+            inputs = [twin.inputs(batch.take(rows)) for rows in by_length]
+            yield lambda inputs=inputs: sum(twin.losses(*each).sum() for each in inputs)
+
+    examples, weights = list(map(fitting.as_examples, batches)), [*twin.dense(), twin.table]
+    np.testing.assert_allclose(next(losses(3))().item(), stepper.gradient(examples[0]).loss, 1e-4)
+    peers = {f"PyTorch in {n} parts": _theirs(cores(), weights, list(losses(n))) for n in (1, 2, 4)}
+    ours = {"npsim": functools.partial(_ours, stepper, examples)}
+    report(f"{steps} steps, the translator", race(ours | peers, 3))
 
 
 def steps():

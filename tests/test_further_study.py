@@ -105,6 +105,9 @@ def test_counts_follow_their_definition(monkeypatch):
 
 
 def test_no_held_out_sentence_is_trained_on(benchmarks):
+    train, test = (trees.read_split(name, "constituency") for name in ("train", "test"))
+    kept = trees.without(train, test)
+    assert 4300 < len(kept.labels) < 4450 and len(kept.parents) == len(kept.words)
     data = tatoeba.load()
     seen = {text for pairs in data.train.values() for side in pairs for text in side}
     assert seen.isdisjoint(text for pairs in data[1:] for side in pairs for text in side)
@@ -124,7 +127,7 @@ def test_the_report_has_every_further_experiment(benchmarks, here, monkeypatch):
     for module in (experiment, parsing):
         monkeypatch.setattr(module, "RECIPE", dataclasses.replace(TINY, epochs=1))
     chosen = ["trees", "translation", "parsing"]
-    figures = npsim.reproduce("sick", experiment=chosen, seeds=1, threads=1)
+    figures = npsim.reproduce(experiment=chosen, seeds=1, threads=1)
     assert len(figures["trees"]) == 4 and min(row["test"][0] for row in figures["trees"]) > 0.2
     assert json.loads(Path("report.json").read_text()) == figures
     page = Path("report.html").read_text()
@@ -134,3 +137,4 @@ def test_the_report_has_every_further_experiment(benchmarks, here, monkeypatch):
 def test_an_experiment_without_its_data_says_so(rows, run, write, monkeypatch):
     monkeypatch.delenv("NPSIM_DATA", raising=False)
     assert "sick-trees" in run("reproduce", "--experiment", "trees", status=1).stderr
+    assert "own data" in run("reproduce", "sick", "--experiment", "trees", status=2).stderr

@@ -13,7 +13,7 @@ import Stemmer
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from npsim.data.downloads import fetch
+from npsim.data.downloads import fetch, is_at_hand
 from npsim.nn.arrays import Floats, Ints
 from npsim.runtime.chunks import chunks
 from npsim.text.tokenizers import WholeWords
@@ -118,6 +118,10 @@ class Corpus(NamedTuple):
 
 def stems_of(words: list[str]) -> list[str]:
     return Stemmer.Stemmer("english").stemWords(words)
+
+
+def has_corpus() -> bool:
+    return all(is_at_hand(f"corpus/{name}.gz") for name in FILES)
 
 
 def read_sentences() -> list[str]:

@@ -79,7 +79,8 @@ def trees(figures: Figures) -> Iterator[str]:
         return
     yield heading("Tree-LSTMs")
     yield paragraph(
-        "Pearson on SICK, with 150 units and the epoch that was best on dev. A published figure "
+        "Pearson on SICK, with 150 units, frozen vectors, Adam and the epoch that was best on dev. "
+        "A published figure "
         "stands only beside Tai's head and GloVe."
     )
     rows = (
@@ -88,6 +89,8 @@ def trees(figures: Figures) -> Iterator[str]:
         for row in found
     )
     yield table(["Trees", "Head", "Vectors", "Dev", "Test", "published"], rows)
+    for name, why in figures["not_for_trees"].items():
+        yield paragraph(f"{name} was not run: {why}.", "note")
 
 
 def translation(figures: Figures) -> Iterator[str]:
@@ -96,10 +99,16 @@ def translation(figures: Figures) -> Iterator[str]:
     took = f", in {found['minutes']:.0f} minutes" if found["minutes"] else ""
     yield heading("Translation")
     yield paragraph(
-        f"One model was trained once, on {found['pairs']:,} of Tatoeba's pairs{took}. This is its "
-        "BLEU from German into English, with a beam of 10. The beam's candidates are then reranked "
-        "by weights that were tuned on dev, three times from other starts. The published figures "
-        "are for a phrase-based system on news, so only their order compares."
+        "One encoder and decoder, each with two residual layers of 256 units, was trained once on "
+        f"{found['examples_seen']:,} examples from Tatoeba{took}. They lead from German and French "
+        "into English and back. This is its BLEU from German into English, with a beam of 10. The "
+        "test sentences are longer than those of dev, and so harder."
+    )
+    yield paragraph(
+        "The beam's candidates are then reranked by five weighted features, tuned on dev from three "
+        "starts. The ramp loss called fear pushes down a bad candidate with a high score, and hope "
+        "pulls up a good one. Hope alone is often unstable. The published figures are for a "
+        "phrase-based system on news, so only their order compares."
     )
     rows = [["plain beam", f"{found['beam']['dev']:.1f}", f"{found['beam']['test']:.1f}", ""]]
     for name, tuned in found["tuned"].items():
@@ -110,14 +119,18 @@ def translation(figures: Figures) -> Iterator[str]:
     yield table(columns, ([*row, *[""] * (len(columns) - len(row))] for row in rows))
     yield paragraph(
         "The last columns are the mean weights, in units of the forward model's. The similarity is "
-        "ten times the score of npsim's multilingual model, which has seen the dev pairs.",
+        "ten times the score of npsim's multilingual model, which has seen the dev pairs. So the "
+        "tuned dev scores are too high. The plot and the examples use the tuning that "
+        "was best on dev.",
         "note",
     )
     yield image(_quality_against_score(found["plot"]), "BLEU against model score")
     yield table(["German", "Reference", "Plain beam", "Reranked"], found["examples"])
     yield paragraph(
         "The model saw German and French only beside English. This is its BLEU from German into "
-        "French. The published figures are for Portuguese into Spanish."
+        "French. A model of this size tends to fail at zero-shot: it mixes in English, or writes "
+        "French that has little to do with the source. The published figures are for Portuguese "
+        "into Spanish, from two far larger models."
     )
     routes = (
         [name, f"{route['bleu']:.1f}", published.ROUTES[name], *route["example"]]
@@ -152,9 +165,11 @@ def parsing(figures: Figures) -> Iterator[str]:
     share = _spread([100 * each for each in found["test"]], ".1f")
     yield heading("Semantic parsing")
     yield paragraph(
-        f"The same model, trained on GeoQuery's 600 questions, gives the very Prolog form for "
-        f"{share}% of the 280 test questions. A form that means the same in another order "
-        "counts as wrong. These are the first seed's first mistakes."
+        "A smaller network of the same kind was trained on GeoQuery. It gives the very Prolog form "
+        f"for {share}% of the test questions. It has two aids: the names of places are swapped for "
+        "tokens, and the beam prefers a form whose brackets close and whose names are the "
+        "question's. A form that means the same in another order counts as wrong. Dong and Lapata "
+        "(2016) report 84.6% on shorter forms in another notation. These are some mistakes."
     )
     yield table(["Question", "Its form", "The model's"], found["mistakes"])
 

@@ -91,4 +91,6 @@ def exact_match(train: list[Question], test: list[Question], seed: int) -> dict[
 
 
 def run(seed: int) -> dict[str, Any]:
-    return exact_match(read("train"), read("test"), seed)
+    test = read("test")
+    asked = {question.text for question in test}
+    return exact_match([each for each in read("train") if each.text not in asked], test, seed)

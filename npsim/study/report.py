@@ -10,7 +10,7 @@ from npsim.study import further_report, published
 
 Figures = dict[str, Any]
 
-METHOD = """One LSTM of 50 units reads both texts, and the score is exp(-L1) of its last states.
+METHOD = """The study's LSTM has 50 units, and the score is exp(-L1) of its two last states.
 It is trained with Adam at a rate of 0.01 and a decay of 0.98, in batches of 30, with dropout 0.5,
 for at most 10 epochs with a patience of 5. Where the study is silent, these runs use squared error,
 a clipping norm of 1, N(0, 0.02) weights, a forget bias of 2.5, one dropout mask per batch on the
@@ -40,18 +40,8 @@ def render(figures: Figures) -> str:
     )
     body = [part for section in sections for part in section(figures)]
     title = "Sentence similarity with a Manhattan LSTM: a reproduction"
-    return page(
-        title,
-        "\n".join(
-            [
-                f"<h1>{title}</h1>",
-                *body,
-                heading("Method"),
-                paragraph(METHOD),
-                paragraph(SOURCES, "note"),
-            ]
-        ),
-    )
+    method = [heading("Method"), paragraph(METHOD)] if figures["cells"] else []
+    return page(title, "\n".join([f"<h1>{title}</h1>", *body, *method, paragraph(SOURCES, "note")]))
 
 
 def _number(value: float | None, spec: str = ".3f") -> str:

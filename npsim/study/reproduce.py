@@ -22,7 +22,7 @@ from npsim.runtime.threads import thread_count
 from npsim.study import cells, further, published
 from npsim.study.cells import Cell, Data
 from npsim.study.composition import Ratings, composition_table, load_ratings, target_units
-from npsim.study.counts import Corpus, read_sentences
+from npsim.study.counts import Corpus, has_corpus, read_sentences
 from npsim.study.organisers import organisers_figures
 from npsim.study.report import render
 from npsim.tables.layout import Layout
@@ -61,11 +61,12 @@ def reproduce(
         raise UsageError(f"{page}: the extension must be .html.")
     as_json = page.with_suffix(".json")
 
-    sets = [
-        _load(name, Layout.of(layout), label_range)
-        for name in dict.fromkeys(names or published.DATA)
-        if not set(chosen) <= further.NEEDS.keys()  # Those bring their own data.
-    ]
+    if set(chosen) <= further.NEEDS.keys():
+        if names or label_range or Layout.of(layout).given_names:
+            raise UsageError("These experiments bring their own data, so name no other.")
+    else:
+        names = names or list(published.DATA)
+    sets = [_load(name, Layout.of(layout), label_range) for name in dict.fromkeys(names)]
     if len({one.name for one in sets}) < len(sets):
         raise UsageError("Two data files have the same name; rename one.")
     ratings = load_ratings() if "composition" in chosen else {}
@@ -113,7 +114,9 @@ def reproduce(
     if ratings:
         figures |= _composition(words, ratings, phrases)
     if "trees" in can_run:
-        tables = [table for table in words if not _lacking(table, tree_words)]
+        lacks = {table.name: why for table in words if (why := _lacking(table, tree_words))}
+        tables = [table for table in words if table.name not in lacks]
+        figures["not_for_trees"] = lacks
         figures["trees"] = further.tree_figures(
             tables or [default_vectors()], seeds, folder, threads
         )
@@ -130,7 +133,7 @@ def reproduce(
 
 def _composition(words: list[Vectors], ratings: Ratings, phrases: list[str]) -> Figures:
     """The counts and the autoencoder need a corpus."""
-    corpus = Corpus.of(read_sentences()) if is_at_hand("corpus") else None
+    corpus = Corpus.of(read_sentences()) if has_corpus() else None
     counts = [corpus.word_vectors(sorted(set(" ".join(phrases).split())))] if corpus else []
     tables = {
         table.name: _lacking(table, phrases) or composition_table(table, ratings, corpus)

@@ -51,6 +51,7 @@ def lessons(data: Data, pieces: Wordpieces) -> Texts:
 class System:
     model: Trained
     pieces: Wordpieces
+    examples_seen: int
     threads: int
 
     def translate(self, texts: list[str], into: str) -> list[str]:
@@ -78,10 +79,15 @@ class System:
         return Lists.of(shaped, candidates, pairs.targets), candidates
 
 
+def wordpieces(data: Data) -> Wordpieces:
+    return Wordpieces([text for pairs in data.train.values() for side in pairs for text in side])
+
+
 def trained(data: Data, checkpoint: Path, threads: int) -> System:
-    pieces = Wordpieces([text for pairs in data.train.values() for side in pairs for text in side])
-    model = fit(lessons(data, pieces), pieces.count, RECIPE, 0, threads, checkpoint)
-    return System(model, pieces, threads)
+    pieces = wordpieces(data)
+    examples = lessons(data, pieces)
+    model = fit(examples, pieces.count, RECIPE, 0, threads, checkpoint)
+    return System(model, pieces, RECIPE.epochs * len(examples), threads)
 
 
 def run(checkpoint: Path, threads: int) -> dict[str, Any]:
@@ -109,7 +115,7 @@ def run(checkpoint: Path, threads: int) -> dict[str, Any]:
     }
     return {
         "minutes": minutes,
-        "pairs": sum(LESSONS.values()),
+        "examples_seen": system.examples_seen,
         "beam": {
             name: bleu_of(each.counts[:, 0].sum(axis=0))
             for name, each in (("dev", dev), ("test", test))

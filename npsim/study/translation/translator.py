@@ -43,7 +43,7 @@ class PairBatch(NamedTuple):
     source: Batch
     previous: Ragged  # These are rows of source.x.
     following: Ints  # These are tokens.
-    mask: Any  # The input's dropout, which falls on `out` too.
+    mask: Any  # This is the dropout on `out`. It is the input's in reverse, so other columns go.
 
 
 class Translator(Network):

@@ -76,7 +76,11 @@ def by_mert(lists: Lists, w: Floats, rng: np.random.Generator) -> Floats:
 def ramp_loss(
     w: Floats, features: Floats, cost: Floats, fear: int, hope: int
 ) -> tuple[float, Floats]:
-    """Σ max(score + fear · cost) - max(score - hope · cost), and its gradient (F,)"""
+    """Σ max(score + fear · cost) - max(score - hope · cost), and its gradient (F,)
+
+    `fear` and `hope` are 0 or 1. Fear pushes down a bad candidate that scores high, and hope pulls
+    up a good one.
+    """
     scores = features @ w
     feared, dfeared = maximum(scores + fear * cost)
     hoped, dhoped = maximum(scores - hope * cost)

@@ -68,6 +68,20 @@ def _left_to_right(parents: Ints) -> Ints:
     return np.argsort(first_word, kind="stable")
 
 
+def pair_keys(split: Split) -> list[frozenset[str]]:
+    """Pairs with the same words have the same key, whichever side stands first."""
+    texts = [" ".join(filter(None, words)).lower() for words in split.words]
+    return list(map(frozenset, zip(texts[0::2], texts[1::2], strict=True)))
+
+
+def without(split: Split, *others: Split) -> Split:
+    """SICK's splits share about a hundred pairs."""
+    held_out = {key for other in others for key in pair_keys(other)}
+    is_own = np.array([key not in held_out for key in pair_keys(split)])
+    kept = np.flatnonzero(is_own.repeat(2))
+    return Split([split.words[k] for k in kept], split.parents.take(kept), split.labels[is_own])
+
+
 def as_trees(splits: list[Split], vectors: Vectors) -> tuple[Floats, list[Texts]]:
     """A table with a row for each word, of which the first is zero; and each split's trees."""
     words = sorted({""}.union(*(tree for split in splits for tree in split.words)))
@@ -101,8 +115,9 @@ def scores(network: Network, table: Floats, trees: Texts) -> Floats:
 def run(trees: str, head: str, vectors: Vectors, seed: int) -> dict[str, float]:
     """-> Pearson on dev and on test"""
     config = dataclasses.replace(CONFIG, seed=seed)
-    train, dev, test = splits = [read_split(name, trees) for name in SPLITS]
-    table, (train_trees, dev_trees, test_trees) = as_trees(splits, vectors)
+    train, dev, test = (read_split(name, trees) for name in SPLITS)
+    train, dev = without(train, dev, test), without(dev, test)
+    table, (train_trees, dev_trees, test_trees) = as_trees([train, dev, test], vectors)
     rng = np.random.default_rng(seed)
     network: Network = TreeNetwork(trees, head, table.shape[1], config.hidden, rng)
     learner = Learner(network, table, GradedTrees(train.labels, head), config, threads=1)

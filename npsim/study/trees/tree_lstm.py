@@ -119,7 +119,7 @@ class Binary(ChildSum):
 def _nodes_forward(
     first: int, last: int, starts: Ints, child: Ints, gate: Floats, f: Floats, c: Floats, h: Floats
 ) -> None:
-    """Turn some nodes' z into their gates, and fill in their c and h."""
+    """Turn some nodes' z into their gates, and fill in their c and h. squash(z, ½) is σ(z)."""
     H = c.shape[1]
     for n in range(first, last):
         for j in range(H):
