@@ -105,10 +105,10 @@ def translation(figures: Figures) -> Iterator[str]:
         "test sentences are longer than those of dev, and so harder."
     )
     yield paragraph(
-        "The beam's candidates are then reranked by five weighted features, tuned on dev from three "
-        "starts. The ramp loss called fear pushes down a bad candidate with a high score, and hope "
-        "pulls up a good one. Hope alone is often unstable. The published figures are for a "
-        "phrase-based system on news, so only their order compares."
+        "The beam's candidates are then reranked by five weighted features, tuned on dev from "
+        "three starts. The ramp loss called fear pushes down a bad candidate that scores high, "
+        "and hope pulls up a good one. Hope alone is often unstable. The published figures are "
+        "for a phrase-based system on news, so only their order compares."
     )
     rows = [["plain beam", f"{found['beam']['dev']:.1f}", f"{found['beam']['test']:.1f}", ""]]
     for name, tuned in found["tuned"].items():
