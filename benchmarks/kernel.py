@@ -15,9 +15,11 @@ from npsim.data.benchmarks import load_pairs
 from npsim.data.downloads import fetch
 from npsim.nn import lstm, lstm_numpy
 from npsim.nn.arrays import distinct
+from npsim.nn.cells import LSTMCell
 from npsim.nn.layer import Linear
 from npsim.nn.ops import dropout_mask, gather_backward
 from npsim.nn.packing import pack
+from npsim.nn.spec import ModelSpec
 from npsim.runtime import jit
 from npsim.runtime.threads import one_blas_thread
 from npsim.text.vectors import load_vectors
@@ -39,16 +41,9 @@ def steps():
     batches = [tokens.cut(60 * k, 60 * k + 60) for k in range(BATCHES)]
     mask = dropout_mask(rng, 300, 0.5)
     table, exact, fast = vectors.table * mask, with_exact_tanh(), vars(lstm)
-    layer, U = (
-        Linear(rng.normal(0, 0.02, (300, 4 * H))),
-        rng.normal(0, 0.02, (H, 4 * H)).astype(np.float32),
-    )
-    named = {"W": layer.W.value, "U": U, "b": layer.b.value}
-    weights = {
-        f"{name}_{k}": part.copy()
-        for name, whole in named.items()
-        for k, part in zip("gifo", np.split(whole, 4, -1), strict=True)
-    }
+    cell = LSTMCell(300, ModelSpec(hidden=H), rng)
+    layer, U = cell.input, cell.U.value
+    weights = {name: part.copy() for name, part in cell.by_gate().items()}
 
     def plain(batch):
         dU = 0

@@ -37,7 +37,7 @@ def malstm(figures: Figures) -> Iterator[str]:
         else [cell["model"], _spread(cell["dev"]), _spread(cell["runs"])]
         for cell in found
     )
-    yield table(["Change", "Dev", "Test"], rows)
+    yield table(["Recipe", "Dev", "Test"], rows)
 
 
 def composition(figures: Figures) -> Iterator[str]:
@@ -171,7 +171,8 @@ def parsing(figures: Figures) -> Iterator[str]:
         "question's. A form that means the same in another order counts as wrong. Dong and Lapata "
         "(2016) report 84.6% on shorter forms in another notation. These are some mistakes."
     )
-    yield table(["Question", "Its form", "The model's"], found["mistakes"])
+    spaced = ([cell.replace(",", ", ") for cell in row] for row in found["mistakes"])
+    yield table(["Question", "Its form", "The model's"], spaced)
 
 
 def not_run(figures: Figures) -> Iterator[str]:

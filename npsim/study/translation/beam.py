@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from npsim.nn.arrays import Batch, Floats
+from npsim.nn.cells import LSTMCell
 from npsim.nn.lstm_numpy import lstm_forward
 from npsim.nn.recurrent import Stack
 from npsim.runtime.chunks import chunks
@@ -91,8 +92,10 @@ def _highest(values: Floats, count: int) -> Iterator[tuple[int, int]]:
 def _one_step(stack: Stack, x: Floats, states: Floats) -> Floats:
     """It updates `states`. The kernel always starts from zero, so the plain LSTM does this."""
     for level, (h, c) in zip(stack.levels, states, strict=True):
-        (h[:],), (step,) = lstm_forward(x[None], level.cells[0].by_gate(), h, c)
-        c[:] = step.c
+        (cell,) = level.cells
+        assert isinstance(cell, LSTMCell)
+        new_h, steps = lstm_forward(x[None], cell.by_gate(), h, c)
+        h[:], c[:] = new_h[0], steps[0].c
         x = x + h if level.skip else h.copy()
     return x
 

@@ -70,14 +70,16 @@ class Wordpieces:
             vocab_size=PIECES, special_tokens=special, show_progress=False
         )
         self.library.train_from_iterator(texts, trainer)
-        self.count = self.library.get_vocab_size()
+        numbers = self.library.get_vocab()
+        self.spelt = sorted(numbers, key=numbers.__getitem__)
+        self.count = len(self.spelt)
 
     def targets(self, texts: list[str]) -> list[Tokens]:
         return [each.ids for each in self.library.encode_batch_fast(texts)]
 
     def sources(self, texts: list[str], into: str) -> list[Tokens]:
-        tag = self.library.token_to_id(f"<2{into}>")
+        tag = self.spelt.index(f"<2{into}>")
         return [[tag, *tokens] for tokens in self.targets(texts)]
 
     def text(self, tokens: Tokens) -> str:
-        return "".join(map(self.library.id_to_token, tokens)).replace("▁", " ").strip()
+        return "".join(self.spelt[token] for token in tokens).replace("▁", " ").strip()
