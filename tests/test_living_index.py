@@ -59,6 +59,7 @@ def test_rows_are_added_replaced_and_removed(faq):
     [
         ([{"question": "no id"}], "need ids"),
         ([FAQ[0], {"id": "b", "team": "sales"}], "row 2 lacks its question"),
+        ([{"id": "a", "question": " "}], "every text is blank"),
         ([FAQ[0], FAQ[0]], "empty or repeated"),
         ([{"id": "a", "team": "words but not the text"}], "no single column is called 'question'"),
         ([{"id": "a", "question": ["a list"]}], "row 1: expected a text"),
@@ -87,9 +88,9 @@ def test_names_ids_and_values_match_only_as_people_mean_them(run, write):
     (hit,) = index.search("two", where={"day": "2020-01-01"})
     assert (hit.fields["price $"], hit.fields["price €"]) == (5, 4)
     update = "index", "--update", "i"
-    assert "Replaced: 1." in run(*update, write("new.csv", "id,text\n2.0,three\n")).stderr
+    assert "Replaced: 1." in run(*update, write("new.csv", "id,text,\n2.0,three,\n")).stderr
     run(*update, write("none.csv", "id,text\n"))
-    assert index.texts == ["one", "three"]
+    assert index.texts == ["one", "three"] and "" not in index.others
     with pytest.raises(npsim.NpsimError, match="empty or repeated ids"):
         npsim.index([FAQ[0], FAQ[0]]).add(FAQ[0])
     with pytest.raises(npsim.NpsimError, match="numbers its rows"):

@@ -12,6 +12,7 @@ import npsim
 from npsim.jobs import cluster, themes
 from npsim.model.categories import Categories
 from npsim.nn.ops import unit_forward
+from npsim.tables.categories import category_key
 
 SORTED = Path(__file__).parents[1] / "examples/support/sorted.csv"
 TICKETS = pd.read_csv(SORTED)
@@ -176,3 +177,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(run, write):
         "theme",
     ]
     assert "&lt;script&gt;" in page and "<script" not in page and "http" not in page
+
+
+def test_a_category_is_one_however_unicode_spells_it():
+    assert len({category_key(name) for name in ("Café", "cafe\u0301", "ｃａｆé")}) == 1

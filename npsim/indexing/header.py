@@ -80,6 +80,8 @@ class Header:
                     f"{table.place(number)} lacks its {' and '.join(records.text_fields)}. "
                     "A new row replaces the whole of an old one."
                 )
+        if not any(map(str.strip, records.texts)):
+            raise NpsimError(f"{table.name}: every text is blank, so nothing was changed.")
         if not self.knows_names and len(self.text) == 1:  # Format 1 joined its columns of text.
             records = dataclasses.replace(records, text_fields={"text": records.texts})
         return records if id_column else dataclasses.replace(records, ids=[None] * len(records))
@@ -116,6 +118,8 @@ class Header:
         others: dict[str, list[Any]] = {name: [None] * len(new) for name in self.others}
         unclaimed = {_loosely(name): name for name in self.others if name not in new.other_fields}
         for name, cells in new.other_fields.items():
+            if not name and not any(map(key_of, cells)):
+                continue  # A separator at the end of each line makes such a column.
             others[name if name in others else unclaimed.pop(_loosely(name), name)] = cells
         if len(others) > MOST_COLUMNS:
             raise NpsimError(f"An index has at most {MOST_COLUMNS:,} columns.")

@@ -13,6 +13,7 @@ from npsim.tables.pairs import table_of_rows
 from npsim.tables.reader import is_table, read_table
 from npsim.tables.table import Table, is_filled
 from npsim.tables.texts import TextSource, cell_text
+from npsim.text.unicode import CURRENT
 
 log = logging.getLogger("npsim")
 
@@ -26,8 +27,8 @@ class Categorised(NamedTuple):
 
 
 def category_key(name: str) -> str:
-    """Names that differ only in letter case or spacing are one category."""
-    return " ".join(name.casefold().split())
+    """Names that differ only in letter case, spacing or Unicode form are one category."""
+    return " ".join(CURRENT.normalize(name).casefold().split())
 
 
 def pairs_or_categories(
