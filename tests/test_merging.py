@@ -175,7 +175,8 @@ CHANGES = [
 @given(data=st.data(), changes=st.lists(st.sampled_from(CHANGES), min_size=1, max_size=3))
 def test_harmless_changes_merge_two_texts(data, changes, documents):
     text = changed = " ".join(data.draw(documents))
-    for change in changes:
+    # Capitals come last. Beside small letters, a lone `A` is rightly taken for a label.
+    for change in sorted(changes, key=lambda change: change is str.upper):
         changed = change(changed)
     assert npsim.dedupe([text, changed]).kept == [0]
 

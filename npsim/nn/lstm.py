@@ -166,6 +166,14 @@ def squash(z: Any, slope: Any) -> Any:
 
 
 @kernel
+def squash_in_place(z: Floats, slope: Floats) -> None:
+    """This is for other files, whose kernels may not call these.  z: (N, K); slope: (K,)"""
+    for n in range(len(z)):
+        for j in range(len(slope)):
+            z[n, j] = squash(z[n, j], slope[j])
+
+
+@kernel
 def tanh(x: Any) -> Any:
     """In float32 this is a fitted ratio of two polynomials, which is as accurate and vectorises."""
     if not isinstance(x, np.float32):

@@ -1,7 +1,7 @@
 """How npsim compiles a function with Numba.
 
 Numba's cache does not notice a change in another file, so a kernel only ever calls kernels of its
-own file. The study's Tree-LSTM borrows `tanh` even so: if you change that, delete its cache.
+own file.
 """
 
 import functools

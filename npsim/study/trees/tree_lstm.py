@@ -20,7 +20,7 @@ import numpy as np
 
 from npsim.nn.arrays import Floats, Ints
 from npsim.nn.layer import Layer, Linear, LinearSaved, Parameter
-from npsim.nn.lstm import HALF, ONE, squash, tanh
+from npsim.nn.lstm import HALF, ONE, squash_in_place
 from npsim.nn.ops import add_rows, gather_backward, pool_forward
 from npsim.runtime.jit import kernel
 from npsim.study.trees.forest import Forest
@@ -34,6 +34,7 @@ class TreeSaved(NamedTuple):
     gate: Floats  # (M, 3, H)
     f: Floats  # (E, H)
     c: Floats  # (M, H)
+    tanh_c: Floats  # (M, H)
     for_gates: list[Floats]  # For each height above 0, this is what U multiplied,
     for_f: list[Floats]  # and this is what U_f did.
 
@@ -62,10 +63,12 @@ class ChildSum(Layer):
         H, M = self.width, len(forest.row)
         wx, saved_input = self.input.forward(x, kept)
         wx = wx.reshape(len(x), 4, H)
-        gate = wx[forest.row, :F]  # Each z is written over with its gate.
+        gate = np.ascontiguousarray(wx[forest.row, :F])  # Each z is written over with its gate.
         f = wx[forest.row[forest.parent], F]
-        c, h = np.empty((2, M, H), x.dtype)
-        saved = TreeSaved(forest, saved_input, gate, f, c, [], [])
+        c, tanh_c, h = np.empty((3, M, H), x.dtype)
+        tanh, sigmoid = np.ones(H, x.dtype), np.full(H, HALF, x.dtype)  # These are slopes.
+        by_gate = np.concatenate([tanh, sigmoid, sigmoid])
+        saved = TreeSaved(forest, saved_input, gate, f, c, tanh_c, [], [])
         for nodes, edges in forest.levels():
             if nodes.start > 0:
                 starts = forest.starts[nodes.start : nodes.stop + 1] - edges.start
@@ -74,7 +77,12 @@ class ChildSum(Layer):
                 f[edges] += (for_f @ self.U_f.value).reshape(-1, H)
                 saved.for_gates.append(for_gates)
                 saved.for_f.append(for_f)
-            _nodes_forward(nodes.start, nodes.stop, forest.starts, forest.child, gate, f, c, h)
+            squash_in_place(gate.reshape(M, 3 * H)[nodes], by_gate)
+            squash_in_place(f[edges], sigmoid)
+            _cells_forward(nodes.start, nodes.stop, forest.starts, forest.child, gate, f, c)
+            tanh_c[nodes] = c[nodes]
+            squash_in_place(tanh_c[nodes], tanh)
+            h[nodes] = gate[nodes, O] * tanh_c[nodes]
         return h[forest.roots], saved
 
     def backward(self, droots: Floats, saved: TreeSaved, needs_dx: bool) -> Floats:
@@ -86,7 +94,7 @@ class ChildSum(Layer):
         U_T, U_f_T = self.U.value.T.copy(), self.U_f.value.T.copy()
         for nodes, edges in reversed(list(forest.levels())):
             shape = nodes.start, nodes.stop, forest.starts, forest.child
-            _nodes_backward(*shape, gate, f, c, dh, dc, dz.reshape(gate.shape), dz_f)
+            _nodes_backward(*shape, gate, f, c, saved.tanh_c, dh, dc, dz.reshape(gate.shape), dz_f)
             if nodes.start > 0:
                 starts = forest.starts[nodes.start : nodes.stop + 1]
                 dfor_gates = dz[nodes] @ U_T
@@ -116,27 +124,18 @@ class Binary(ChildSum):
 
 
 @kernel
-def _nodes_forward(
-    first: int, last: int, starts: Ints, child: Ints, gate: Floats, f: Floats, c: Floats, h: Floats
+def _cells_forward(
+    first: int, last: int, starts: Ints, child: Ints, gate: Floats, f: Floats, c: Floats
 ) -> None:
-    """Turn some nodes' z into their gates, and fill in their c and h. squash(z, ½) is σ(z)."""
+    """c = i g + Σ f_k c_k, for the nodes from `first` up to `last`."""
     H = c.shape[1]
     for n in range(first, last):
-        for j in range(H):
-            gate[n, G, j] = tanh(gate[n, G, j])
-        for kind in (I, O):
-            for j in range(H):
-                gate[n, kind, j] = squash(gate[n, kind, j], HALF)
         for j in range(H):
             c[n, j] = gate[n, I, j] * gate[n, G, j]
         for edge in range(starts[n], starts[n + 1]):
             k = child[edge]
             for j in range(H):
-                f[edge, j] = squash(f[edge, j], HALF)
-            for j in range(H):
                 c[n, j] += f[edge, j] * c[k, j]
-        for j in range(H):
-            h[n, j] = gate[n, O, j] * tanh(c[n, j])
 
 
 @kernel
@@ -148,6 +147,7 @@ def _nodes_backward(
     gate: Floats,
     f: Floats,
     c: Floats,
+    tanh_c: Floats,
     dh: Floats,
     dc: Floats,
     dz: Floats,
@@ -157,9 +157,9 @@ def _nodes_backward(
     H = c.shape[1]
     for n in range(first, last):
         for j in range(H):
-            o, tanh_c = gate[n, O, j], tanh(c[n, j])
-            dc[n, j] += dh[n, j] * o * (ONE - tanh_c * tanh_c)
-            dz[n, O, j] = dh[n, j] * tanh_c * o * (ONE - o)
+            o, shown = gate[n, O, j], tanh_c[n, j]
+            dc[n, j] += dh[n, j] * o * (ONE - shown * shown)
+            dz[n, O, j] = dh[n, j] * shown * o * (ONE - o)
         for j in range(H):
             i, g = gate[n, I, j], gate[n, G, j]
             dz[n, G, j] = dc[n, j] * i * (ONE - g * g)
